@@ -3,7 +3,6 @@
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
 
 from adapters.catalog import Model
 from adapters.conversation import Conversation, Text
@@ -44,8 +43,8 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         reread: Reread | None = None,
     ) -> None:
         self.used = Usage()
-        """By the attempts that succeeded."""
-        self.target: Target | None = None
+        """By the last attempt, and the calls whose sequel it is."""
+        self._used_before: Usage | None = None
         self.translation: Translation
         self._exchange = exchange
         self._conversation = conversation
@@ -73,7 +72,6 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
             self._exchange.adjustments = plan.adjustments
             if self._exchange.continuity_misses:
                 self._exchange.adjustments.setdefault("thinking", "the record of an earlier turn was not found")
-        self.target = target
         patience = FLEX_PATIENCE if plan.tier == "flex" else 0
         url = target.url(request.version, request.resource)
         return Outbound(url, (self._first_body or request.body) | self._sequel, plan.headers, patience=patience)
@@ -109,8 +107,8 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         if is_incomplete:
             self._stowage.unpack()
             usage = self.translation.usage(estimate=True)
-        if usage and self._has_ended:
-            self.used = self.used + usage if self._sequel else usage
+        if usage:
+            self.used = self._used_before + usage if self._used_before else usage
         return usage
 
     def amend(self, error: ApiError) -> bool:
@@ -142,11 +140,11 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         return (self._conversation.cache_key or "".join(opening)).encode()
 
     def take_sequel(self) -> bool:
-        """Whether the reply goes on in another call, which this then becomes."""
         reader = self.translation.reader
         if reader.sequel is None:
             return False
         self._sequel |= reader.sequel
+        self._used_before = self.used
         reader.resume()
         self.repeatable = True
         return True
@@ -169,10 +167,10 @@ async def converse(
     reread = reread if len(firsts) == 1 else None  # Several calls share the conversation.
     calls = [TranslatedCall(exchange, route, conversation, first, count, reread) for first in firsts]
     if len(calls) == 1:
-        batches = _segments(exchange, route, calls[0])
+        batches = pipeline.run(exchange, route, calls[0])
     else:
         await calls[0].fetch_media(route.model)  # Once for them all.
-        batches = pipeline.merge([_segments(exchange, route, call) for call in calls])
+        batches = pipeline.merge([pipeline.run(exchange, route, call) for call in calls])
     async with aclosing(batches):
         try:
             async for batch in batches:
@@ -181,16 +179,6 @@ async def converse(
             error.param = conversation.params.get(error.param or "", error.param)
             raise
     yield [Totals(sum([call.used for call in calls[1:]], calls[0].used), exchange.cost)]
-
-
-async def _segments(exchange: Exchange, route: Route, call: TranslatedCall) -> AsyncGenerator[list[ChoiceEvent]]:
-    while True:
-        async with aclosing(pipeline.run(exchange, route, call)) as batches:
-            async for batch in batches:
-                yield batch
-        if not (call.target and call.take_sequel()):
-            return
-        route = replace(route, tiers=[[(call.target, 1)]])
 
 
 def has_candidates(conversation: Conversation, route: Route) -> bool:

@@ -44,6 +44,10 @@ class Call(ABC, Generic[Output]):
         """Whether the call has changed itself so as to get past this refusal."""
         return False
 
+    def take_sequel(self) -> bool:
+        """Whether the reply goes on in another call to the same target, which this then becomes."""
+        return False
+
     def affinity(self) -> bytes | None:
         """The same for all the requests that share a prompt cache."""
         return None
@@ -84,9 +88,7 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
             if not is_fallback:
                 raise
             # A fallback that cannot take this request is no fault of the client's.
-            if (pause := attempts.skip()) is None:
-                raise attempts.failure or refusal from None
-            await asyncio.sleep(pause)
+            await _pause(exchange, attempts.skip(), attempts.failure or refusal)
             continue
         if gateway.keyring:
             guard_identity(gateway.identity, target, outbound)
@@ -94,7 +96,7 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
         exchange.target = target
         exchange.attempts += 1
         exchange.begin_call()
-        reply, delivered, abandoned = None, False, True
+        reply, failure, delivered, abandoned = None, None, False, True
         try:
             reply = await gateway.vertex.send(target, outbound)
             async with aclosing(call.read(reply)) as outputs:
@@ -105,7 +107,6 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
                         exchange.first_output = exchange.first_output or time.monotonic()
                     yield output
             abandoned = False
-            return
         except httpx.TransportError as error:
             failure = transport_failure(error, target)
             abandoned = delivered or isinstance(error, httpx.ReadTimeout)
@@ -118,17 +119,28 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
             if reply:
                 await reply.close()
 
+        if failure is None:
+            if not call.take_sequel():
+                return
+            attempts = Attempts([target], gateway.settings.retries, route.budget)
+            continue
         failure.hint = hint_for(failure.code, target)
         exchange.failures.append((target, failure))
         if delivered or not call.amend(failure):
             may_repeat = not delivered and (call.repeatable or was_refused(failure))
-            if (pause := attempts.fail(failure, may_repeat=may_repeat, is_fallback=is_fallback)) is None:
-                raise attempts.failure or failure
-            exchange.begin_call()
-            try:
-                await asyncio.sleep(pause)
-            finally:
-                exchange.end_call()
+            seconds = attempts.fail(failure, may_repeat=may_repeat, is_fallback=is_fallback)
+            await _pause(exchange, seconds, attempts.failure or failure)
+
+
+async def _pause(exchange: Exchange, seconds: float | None, failure: ApiError) -> None:
+    """Wait for the next attempt, or fail if there is to be none."""
+    if seconds is None:
+        raise failure
+    exchange.begin_call()
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        exchange.end_call()
 
 
 def _affordable(exchange: Exchange, route: Route, targets: list[Target]) -> list[Target]:

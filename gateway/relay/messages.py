@@ -38,7 +38,6 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
         self._translated: TranslatedCall | None = None
         self._current: AnthropicCall | TranslatedCall = self._relayed
         self._checked: messages.MessagesRequest
-        self._last_usage: Usage | None = None
 
     @property
     def repeatable(self) -> bool:  # type: ignore[override]
@@ -59,43 +58,38 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
         return self._current.read(reply)
 
     def usage(self, *, abandoned: bool) -> Usage | None:
-        self._last_usage = self._current.usage(abandoned=abandoned)
-        return self._last_usage
+        return self._current.usage(abandoned=abandoned)
 
     def amend(self, error: ApiError) -> bool:
         return self._current.amend(error)
+
+    def take_sequel(self) -> bool:
+        return self._current.take_sequel()
 
     def affinity(self) -> bytes:
         return self._relayed.affinity()
 
     async def answer(self) -> AsyncGenerator[bytes]:
         """The client's frames, or its plain reply in one piece."""
-        route, stream = self._route, self._relayed.stream
+        stream = self._relayed.stream
         writer: messages.MessagesWriter | None = None
         events: list[Event] = []
-        used = Usage()
-        while True:
-            async with aclosing(pipeline.run(self._request, route, self)) as outputs:
-                async for output in outputs:
-                    if isinstance(output, bytes):
-                        yield output
-                    elif stream:
-                        writer = writer or self._writer()
-                        if frames := writer.stream([*output]):
-                            yield frames
-                        if writer.has_stopped:
-                            break
-                    else:
-                        events += output
-            call = self._current
-            if not isinstance(call, TranslatedCall):
-                return
-            used += self._last_usage or Usage()
-            if (writer and writer.has_stopped) or not (call.target and call.take_sequel()):
-                break
-            route = replace(route, tiers=[[(call.target, 1)]])
+        async with aclosing(pipeline.run(self._request, self._route, self)) as outputs:
+            async for output in outputs:
+                if isinstance(output, bytes):
+                    yield output
+                elif stream:
+                    writer = writer or self._writer()
+                    if frames := writer.stream([*output]):
+                        yield frames
+                    if writer.has_stopped:
+                        break
+                else:
+                    events += output
+        if not isinstance(self._current, TranslatedCall):
+            return
         writer = writer or self._writer()
-        events.append(Totals(used, self._request.cost))
+        events.append(Totals(self._current.used, self._request.cost))
         yield writer.stream(events) if stream else orjson.dumps(writer.plain(events))
 
     def _writer(self) -> messages.MessagesWriter:
