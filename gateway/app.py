@@ -3,12 +3,13 @@
 import difflib
 import heapq
 import re
+from collections.abc import Awaitable
 from functools import cache
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, compile_path
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.errors import ApiError
 from gateway.routes import (
@@ -31,7 +32,7 @@ from gateway.web.endpoint import Endpoint, Lifecycle
 from gateway.web.request import Request
 from gateway.web.responses import Response, json_response
 
-# Routes are tried in order, so the busiest come first.
+# Paths with parameters are tried in order, so the busiest come first.
 ENDPOINTS = [
     *chat.ENDPOINTS,
     *responses.ENDPOINTS,
@@ -55,22 +56,38 @@ EXPOSED_HEADERS = [
 
 
 class Application(FastAPI):
+    def __init__(self, gateway: Gateway) -> None:
+        super().__init__(
+            openapi_url=None,
+            lifespan=lambda _: gateway.running(),
+            telemetry={"tracing": False, "metrics": False, "logs": False},
+        )
+        self._gateway = gateway
+        self._fixed: dict[tuple[str, str], ASGIApp] = {}
+        """The routes with no parameter in their path, which need no search."""
+
+    def add_endpoint(self, endpoint: Endpoint) -> None:
+        lifecycle = Lifecycle(self._gateway, endpoint)
+        route = Route(endpoint.path, lifecycle, methods=[endpoint.method])
+        self.router.routes.append(route)
+        if not route.param_convertors:
+            self._fixed[endpoint.method, endpoint.path] = lifecycle
+
+    def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return self._fixed.get((scope.get("method", ""), scope.get("path", "")), self.router)(scope, receive, send)
+
     def build_middleware_stack(self) -> ASGIApp:
         """`Lifecycle` handles errors and limits, so the usual layers would only cost time."""
-        app: ASGIApp = self.router
+        app: ASGIApp = self._dispatch
         for layer, args, options in reversed(self.user_middleware):
             app = layer(app, *args, **options)
         return app
 
 
 def create_app(gateway: Gateway) -> FastAPI:
-    app = Application(
-        openapi_url=None,
-        lifespan=lambda _: gateway.running(),
-        telemetry={"tracing": False, "metrics": False, "logs": False},
-    )
+    app = Application(gateway)
     for endpoint in [*ENDPOINTS, Endpoint("GET", "/openapi.json", _openapi, "docs", open=True)]:
-        app.router.routes.append(Route(endpoint.path, Lifecycle(gateway, endpoint), methods=[endpoint.method]))
+        app.add_endpoint(endpoint)
     unknown = Endpoint("*", "/{path:path}", _unknown_route, "unknown", open=True)
     app.router.routes.append(Route(unknown.path, Lifecycle(gateway, unknown)))
     app.router.default = Lifecycle(gateway, unknown)

@@ -90,6 +90,8 @@ class Worker(uvicorn.Server):
             for connection in _connections(self) + _connections(self._operations):
                 if connection.is_stalled(now, self._limits):
                     connection.transport.abort()
+            for request in self._gateway.load.requests:
+                request.end_if_stalled(now)
             if parent and not parent.is_alive():  # An orphan would hold the port for ever.
                 self.handle_exit(signal.SIGTERM, None)
 

@@ -1,5 +1,10 @@
 """A client's connection, with the limits that uvicorn lacks. It is inspected now and then: no request sets a timer."""
 
+import asyncio
+from collections.abc import Callable
+from typing import cast
+
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.settings.limits import Limits
@@ -8,11 +13,43 @@ MAX_HEAD_BYTES = 256 * 1024
 
 
 class Connection(HttpToolsProtocol):
+    _on_loss: Callable[[], None] | None = None
     _head_bytes = 0
     _awaited: object = None
     _awaited_since = 0.0
     _unsent = 0
     _unsent_since = 0.0
+
+    @staticmethod
+    def of(scope: Scope) -> "Connection":
+        connection: Connection = scope["state"]["connection"]
+        return connection
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"connection": self}  # uvicorn copies it into each scope.
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.app_state = {}
+        if self._on_loss:
+            self._on_loss()
+
+    def watch(self, on_loss: Callable[[], None]) -> None:
+        """ASGI's own way to learn that a client has left would take a second task for each request."""
+        if self in self.connections:
+            self._on_loss = on_loss
+            self.flow.resume_reading()  # A large body pauses it, and only a read can see the end.
+        else:
+            self.loop.call_soon(on_loss)
+
+    def unwatch(self) -> None:
+        self._on_loss = None
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if not self.expect_100_continue and self.scope["method"] != "HEAD":
+            self.cycle.transport = cast(asyncio.Transport, HeadWithBody(self.transport))
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -46,3 +83,21 @@ class Connection(HttpToolsProtocol):
         if (awaited := self.scope or self.transport) is not self._awaited:
             self._awaited, self._awaited_since = awaited, now
         return now - self._awaited_since > patience
+
+
+class HeadWithBody:
+    """Holds a reply's head for the first of its body, which always follows at once: one packet in place of two."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.write(self._head + data)
+            self.write = self._transport.write  # type: ignore[method-assign]
+        else:
+            self._head = data
+
+    def close(self) -> None:
+        self._transport.close()

@@ -1,6 +1,8 @@
 """An exchange with a client on the other end."""
 
 import asyncio
+import math
+import time
 from typing import TYPE_CHECKING
 
 from starlette.datastructures import QueryParams
@@ -10,6 +12,7 @@ from adapters.errors import ApiError
 from adapters.fronts.dialects import Dialect
 from adapters.jsonio import Json, read_object
 from gateway.exchange import Exchange
+from gateway.web.connection import Connection
 
 if TYPE_CHECKING:
     from gateway.services import Gateway
@@ -27,11 +30,12 @@ class Request(Exchange):
         self.interruption: ApiError | None = None
         self._receive = receive
         self._task = asyncio.current_task()
-        self._watcher: asyncio.Task[None] | None = None
+        self._connection = Connection.of(scope)
+        self._body_due = math.inf
 
     @property
     def path_params(self) -> dict[str, str]:
-        params: dict[str, str] = self.scope["path_params"]
+        params: dict[str, str] = self.scope.get("path_params", {})
         return params
 
     @property
@@ -54,11 +58,9 @@ class Request(Exchange):
         more = True
         while more and size <= most:
             self.gateway.load.hold(self, self.body_size, size)
-            stalled = asyncio.get_running_loop().call_later(limits.body_idle_seconds, self._stall)
-            try:
-                message = await self._receive()
-            finally:
-                stalled.cancel()
+            self._body_due = time.monotonic() + limits.body_idle_seconds
+            message = await self._receive()
+            self._body_due = math.inf
             if message["type"] == "http.disconnect":
                 raise _client_left()
             chunks.append(message["body"])
@@ -73,7 +75,7 @@ class Request(Exchange):
 
     def watch(self) -> None:
         """Cancel the handler if the client leaves. For a request whose body is not read."""
-        self._watcher = self._watcher or asyncio.create_task(self._wait_for_departure())
+        self._connection.watch(self._depart)
 
     def interrupt(self, error: ApiError) -> None:
         """Cancel the handler, and end the request with this error."""
@@ -83,18 +85,17 @@ class Request(Exchange):
 
     def detach(self) -> None:
         """The reply is complete, so nothing is left to interrupt."""
-        self._task = None
-
-    async def _wait_for_departure(self) -> None:
-        # The server also reports a disconnect when the reply is complete, so this always ends.
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
         if self._task:
-            self.interrupt(_client_left())
+            self._task = None
+            self._connection.unwatch()
 
-    def _stall(self) -> None:
-        message = "The request body stopped arriving."
-        self.interrupt(ApiError(408, message, "request_timeout", headers={"connection": "close"}))
+    def end_if_stalled(self, now: float) -> None:
+        if now > self._body_due:
+            message = "The request body stopped arriving."
+            self.interrupt(ApiError(408, message, "request_timeout", headers={"connection": "close"}))
+
+    def _depart(self) -> None:
+        self.interrupt(_client_left())
 
 
 def _client_left() -> ApiError:

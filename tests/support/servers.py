@@ -19,6 +19,7 @@ from gateway import emulator as emulator_package
 from gateway.app import create_app
 from gateway.services import Gateway
 from gateway.settings.source import Source
+from gateway.web.connection import Connection
 from tests.support.emulator import EmulatorControl
 
 GEMINI = "gemini-3.8-flash"
@@ -87,7 +88,7 @@ def settings_file(folder, vertex_url, settings):
 @contextmanager
 def gateway_in_thread(file):
     parts = Gateway(Source(file))
-    with serving(create_app(parts)) as url:
+    with serving(create_app(parts), http=Connection) as url:
         served = Served(url, file, parts)
         with served.http:
             yield served
