@@ -45,6 +45,8 @@ def read_request(given: Json) -> Json:
         if (kind := _TYPES.get(name)) and type(value) is not kind:
             raise invalid(f"'{name}' must be {'a string' if kind is str else 'true or false'}.", name)
         body[name] = value
+    if "extra_body" in body:  # Applying an alias's defaults would unwrap it, after the checks.
+        raise invalid("Interactions has no 'extra_body'. Put its fields at the top level.", "extra_body")
     if ("model" in body) == ("agent" in body):
         raise invalid("Give either 'model' or 'agent'.", "model", "missing_required_parameter")
     return body

@@ -127,6 +127,16 @@ def test_another_caller_finds_nothing(serve, vertex, model):
     assert (listed(gateway), vertex.stats()["requests"]) == ([], before)
 
 
+@pytest.mark.parametrize("wrapper", ["extra_body", "extraBody"])
+def test_no_field_gets_past_the_checks_in_a_wrapper(serve, vertex, wrapper):
+    gateway = serve(keys=named_keys(ada={}, bob={"models": [GEMINI]}))
+    adas = create(gateway, model=GEMINI, headers={"x-api-key": "ada"}).json()["id"]
+    for hidden in ({"previous_interaction_id": adas}, {"agent": "anything"}, {"background": "true"}):
+        refusal = create(gateway, model=GEMINI, headers={"x-api-key": "bob"}, **{wrapper: hidden})
+        assert (refusal.status_code, vertex.stats()["requests"]) == (400, 1)
+        assert "top level" in refusal.text
+
+
 def test_allow_lists_and_the_identity_guard_hold(serve, vertex):
     gateway = serve(keys=named_keys(ada={"models": [VIDEO]}))
     gateway.http.headers["x-api-key"] = "ada"
