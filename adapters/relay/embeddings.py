@@ -1,8 +1,11 @@
 """`embedContent` for a model of either shape. Google's SDK uses that verb for models that only have `predict`."""
 
+from contextlib import suppress
+
 from adapters.catalog import Model
 from adapters.errors import bad_reply, unsupported
 from adapters.jsonio import Json
+from adapters.providers.reading import count
 from adapters.relay.google import objects, spellings
 from adapters.translation import WRONG_SHAPE
 
@@ -27,23 +30,23 @@ def encode(request: Json, model: Model) -> Json:
 
 def decode(reply: Json) -> Json:
     """Either verb's reply, as that of `embedContent`."""
-    if "embedding" in reply:
-        return reply
-    try:
-        found = reply["predictions"][0]["embeddings"]
-        statistics = found.get("statistics") or {}
-        return {
-            "embedding": {"values": found["values"]},
-            "usageMetadata": {"promptTokenCount": int(statistics.get("token_count") or 0)},
-            "truncated": bool(statistics.get("truncated")),
-        }
-    except WRONG_SHAPE:
-        raise bad_reply("Vertex AI's reply holds no embedding.") from None
+    with suppress(*WRONG_SHAPE):
+        if "embedding" not in reply:
+            found = reply["predictions"][0]["embeddings"]
+            statistics = found.get("statistics") or {}
+            reply = {
+                "embedding": {"values": found["values"]},
+                "usageMetadata": {"promptTokenCount": count(statistics, "token_count")},
+                "truncated": bool(statistics.get("truncated")),
+            }
+        if reply["embedding"]["values"]:
+            return reply
+    raise bad_reply("Vertex AI's reply holds no embedding.")
 
 
 def join(replies: list[Json]) -> Json:
     """As the reply of `batchEmbedContents`."""
-    counts = [(reply.get("usageMetadata") or {}).get("promptTokenCount") or 0 for reply in replies]
+    counts = [count(reply.get("usageMetadata"), "promptTokenCount") for reply in replies]
     embeddings = [
         {**reply["embedding"], "statistics": {"token_count": tokens, "truncated": bool(reply.get("truncated"))}}
         for reply, tokens in zip(replies, counts, strict=True)

@@ -156,6 +156,17 @@ def test_stream_without_sse_is_a_json_array(gateway, vertex):
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize("verb", ["embedContent", "batchEmbedContents"])
+@pytest.mark.parametrize(
+    "reply", [{"embedding": None}, {"embedding": {}}, {"predictions": [{"embeddings": {"values": []}}]}]
+)
+def test_reply_without_a_vector_is_no_embedding(gateway, vertex, verb, reply):
+    vertex.script(raw(reply))
+    item = {"content": {"parts": [{"text": "a"}]}}
+    body = item if verb == "embedContent" else {"requests": [item]}
+    assert gateway.http.post(f"/v1beta/models/gemini-embedding-2:{verb}", json=body).status_code == 502
+
+
 def test_unknown_beta_is_dropped_with_its_field(gateway, vertex):
     headers = {"anthropic-beta": "context-1m-2025-08-07, novel-2027-01-01"}
     response = gateway.http.post(claude_path(), json=claude_body(novelty=True), headers=headers)
