@@ -116,7 +116,8 @@ class Records:
             raise ApiError(503, message, "store_unavailable", retry_after=1) from error
 
     async def read(self, key: str) -> Record | None:
-        return _decode((await self.batch(Get(key)))[0])
+        (raw,) = await self.batch(Get(key))
+        return _decode(raw) if raw else None
 
     async def find(self, caller: str, record_id: str) -> Record | None:
         return await self.read(_key(caller, record_id))
@@ -136,8 +137,9 @@ class Records:
             span.high = _place(after)
         (members,) = await self.batch(span)
         ids = [task_id for task_id, _ in members if not after or task_id < after]
-        stored = await self.batch(*(Get(_key(caller, task_id)) for task_id in ids[:limit])) if ids else []
-        return [record for raw in stored if (record := _decode(raw))], len(ids) > limit
+        # The list outlasts the records that were stored under a shorter retention.
+        stored = [raw for raw in await self.batch(*(Get(_key(caller, task_id)) for task_id in ids)) if raw]
+        return [_decode(raw) for raw in stored[:limit]], len(stored) > limit
 
     def write(self, record: Record) -> tuple[Record, Put]:
         raw = b"%d %b" % (FORMAT, orjson.dumps(record))
@@ -191,9 +193,7 @@ class Records:
         return self._settings.retention_days * DAY + EPITAPH_SECONDS
 
 
-def _decode(raw: bytes | None) -> Record | None:
-    if raw is None:
-        return None
+def _decode(raw: bytes) -> Record:
     version, _, fields = raw.partition(b" ")
     if int(version) != FORMAT:
         raise ApiError(503, "This task was stored by a newer version of the gateway.", "unknown_task_format")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.tasks import records
 from tests.support.servers import wait_until
 from tests.support.tasks import VIDEO_TOKENS, create, finished, listed, named_keys, start, used
 
@@ -72,6 +73,19 @@ def test_the_list_pages_from_the_newest(serve, store_url):
     assert ([task["id"] for task in rest["data"]], rest["has_more"]) == (ids[2:], False)
     for name, value in [("limit", "0"), ("limit", "x"), ("after", "x")]:
         assert gateway.http.get("/v1/tasks", params={name: value}).json()["error"]["param"] == name
+
+
+def test_the_list_ends_with_the_last_task_that_is_still_stored(serve, vertex, monkeypatch, tmp_path):
+    store = f"sqlite:///{tmp_path}/store.db"
+    longer = serve(store=store, tasks={"poll_seconds": 60})
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "EPITAPH_SECONDS", 0)
+        brief = serve(store=store, tasks={"poll_seconds": 60, "retention_days": 2 / 86400})
+        old = [start(brief) for _ in range(2)]
+    new = start(longer)
+    wait_until(lambda: longer.http.get(f"/v1/tasks/{old[-1]}").status_code == 404)
+    page = longer.http.get("/v1/tasks?limit=1").json()
+    assert (page["last_id"], page["has_more"]) == (new, False)
 
 
 def test_failed_polls_are_tried_again_and_a_refusal_ends_the_task(serve, vertex):
