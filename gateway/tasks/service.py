@@ -109,7 +109,8 @@ class Tasks:
         try:
             reading = await self.ask(exchange, record, calls.Fetch(record, self.turnstile, keep))
         except ApiError as error:
-            if record.is_running and error.status in (400, 410):
+            # That this gateway may not ask says nothing of the task, which another may yet finish.
+            if record.is_running and error.status in (400, 410) and error.code != "location_not_allowed":
                 return await self._lose(record, error), None
             if record.error and error.status in (400, 410):
                 return record, None

@@ -88,6 +88,15 @@ def test_the_list_ends_with_the_last_task_that_is_still_stored(serve, vertex, mo
     assert (page["last_id"], page["has_more"]) == (new, False)
 
 
+def test_a_gateway_that_may_not_use_global_leaves_a_running_task_alone(serve, tmp_path):
+    store = f"sqlite:///{tmp_path}/store.db"
+    patient = {"poll_seconds": 60}
+    gateway, regional = serve(store=store, tasks=patient), serve(store=store, tasks=patient, locations=["eu"])
+    task_id = start(gateway)
+    assert regional.http.get(f"/v1/interactions/{task_id}").status_code == 400
+    assert gateway.http.get(f"/v1/tasks/{task_id}/content").status_code == 200
+
+
 def test_failed_polls_are_tried_again_and_a_refusal_ends_the_task(serve, vertex):
     gateway = serve(tasks={"lease_seconds": 0.3}, retries={"attempts": 1})
     vertex.script(*({"path": "interactions/", "status": status} for status in (503, 404, 403)))
