@@ -6,8 +6,7 @@ from adapters import interactions
 from adapters.fronts.dialects import GOOGLE
 from gateway.tasks import calls, creating, replies
 from gateway.tasks.orders import read_order
-from gateway.tasks.records import Record, expired, starting
-from gateway.tasks.service import error_of
+from gateway.tasks.records import Record, error_of, expired, starting
 from gateway.web.endpoint import Endpoint
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from adapters import interactions, upstream_errors
@@ -34,7 +34,22 @@ def outcome_unknown(cause: str) -> ApiError:
 class Reading:
     interaction: Json
     """Each of its `data` strings is a number in `blobs`."""
-    blobs: list[Blob] = field(default_factory=list)
+    blobs: list[Blob]
+
+    def locate_video(self) -> Json | None:
+        """In the form of `Record.video`."""
+        block = interactions.find_video(self.interaction) or {}
+        video = {"mime_type": block.get("mime_type")}
+        if isinstance(block.get("data"), str) and (size := self.blobs[int(block["data"])].size):
+            return video | {"blob": int(block["data"]), "size": size}
+        return video | {"uri": block["uri"]} if block.get("uri") else None
+
+    def find_failure(self, record: Record) -> Json | None:
+        if failure := interactions.find_failure(self.interaction, expects_video=bool(record.video_tokens)):
+            return failure
+        if record.video_tokens and self.interaction["status"] == "completed" and not self.locate_video():
+            return {"code": "no_video", "message": "Vertex AI finished with an empty video."}
+        return None
 
 
 class Turnstile:
@@ -51,7 +66,7 @@ class Turnstile:
                 yield chunk[start : start + SLICE_BYTES]
 
 
-class Create(Call[Output]):
+class Create(Call[Json]):
     def __init__(self, body: Json, *, repeatable: bool = False, video_tokens: int = 0) -> None:
         self.repeatable = repeatable
         self.progress = interactions.Progress()
@@ -71,18 +86,18 @@ class Create(Call[Output]):
         return None
 
 
-class CreateWhole(Create[Json]):
+class CreateWhole(Create):
     async def read(self, reply: Reply) -> AsyncGenerator[Json]:
         self.progress.interaction = _interaction(await reply.read())
         yield self.progress.interaction
 
 
-class CreateStream(Create[Json]):
+class CreateStream(Create):
     def read(self, reply: Reply) -> AsyncGenerator[Json]:
         return _events(reply, self.progress, is_new=True)
 
 
-class Launch(Create[Json]):
+class Launch(Create):
     """A background create. Its usage is counted when its task ends."""
 
     async def read(self, reply: Reply) -> AsyncGenerator[Json]:
@@ -162,15 +177,19 @@ class Resume(About[Json]):
         return _events(reply, self.progress, is_new=False)
 
 
-class Remove(About[None]):
-    method = "DELETE"
+class Command(About[None]):
+    """Only its status matters."""
 
     async def read(self, reply: Reply) -> AsyncGenerator[None]:
         await reply.read()
         yield None
 
 
-class Cancel(Remove):
+class Remove(Command):
+    method = "DELETE"
+
+
+class Cancel(Command):
     method, verb = "POST", "/cancel"
 
 

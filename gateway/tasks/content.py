@@ -8,7 +8,6 @@ from adapters.errors import ApiError, bad_reply
 from gateway.tasks import calls
 from gateway.tasks.blobs import Decoder
 from gateway.tasks.records import Record
-from gateway.tasks.replies import outputs_of
 from gateway.web.request import Request
 from gateway.web.responses import Download, Response
 
@@ -59,9 +58,9 @@ async def _bytes(request: Request, task: Record, part: range) -> AsyncGenerator[
     if request.scope["method"] == "HEAD":
         return
     assert task.video
-    decoder, at = Decoder(task.video["size"]), 0
-    call = calls.FetchBlobs(task, request.gateway.tasks.turnstile, {task.video["blob"]})
-    async with aclosing(outputs_of(request, task, call)) as pieces:
+    tasks, decoder, at = request.gateway.tasks, Decoder(task.video["size"]), 0
+    call = calls.FetchBlobs(task, tasks.turnstile, {task.video["blob"]})
+    async with aclosing(tasks.run(request, task, call)) as pieces:
         async for _, piece in pieces:
             data = decoder.feed(piece)
             yield data[max(part.start - at, 0) : part.stop - at]

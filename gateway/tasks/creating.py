@@ -16,8 +16,7 @@ from gateway import pipeline
 from gateway.tasks import calls, replies
 from gateway.tasks.joining import Attendance
 from gateway.tasks.orders import Order
-from gateway.tasks.records import Record, expired
-from gateway.tasks.service import error_of
+from gateway.tasks.records import Record, error_of, expired
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response
 

@@ -18,9 +18,9 @@ MAX_TWINS = 100
 class Attendance:
     """One request's tie to its task.
 
-    With no Idempotency-Key, the task stays in an index of its twins until its client has an answer. Its score
-    there is the time from which nobody waits for it: a waiting request keeps pushing that ahead, so a crash
-    leaves the task to be joined just as a disconnect does.
+    With no Idempotency-Key, the task stays in an index of its twins (the tasks of identical requests) until
+    its client has an answer. Its score there is the time from which nobody waits for it: a waiting request keeps
+    pushing that ahead, so a crash leaves the task to be joined just as a disconnect does.
     """
 
     def __init__(self, request: Request, order: Order) -> None:

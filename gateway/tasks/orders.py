@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class Order:
     given: Json
-    """As the client sent it."""
+    """As the client sent it, with one spelling for each field."""
     body: Json
     """As Vertex is to get it."""
     route: Route

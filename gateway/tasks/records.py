@@ -55,7 +55,7 @@ class Record:
     status: str = "queued"
     finished_at: float | None = None
     error: Json | None = None
-    """Its `code` and `message`; and the HTTP `status`, if the create itself failed."""
+    """Its `code` and `message`; and the HTTP `status`, if a call failed and not the interaction."""
     video: Json | None = None
     """Its `mime_type`, and either its `uri` or its `size` and which `blob` of the interaction it is."""
     cost: float | None = None
@@ -95,6 +95,11 @@ def expired(record: Record) -> ApiError:
 def starting(task: Record) -> ApiError:
     message = f"{task.id} is still being sent to Vertex AI. Try again in a moment."
     return ApiError(409, message, "task_starting", retry_after=1)
+
+
+def error_of(task: Record) -> ApiError:
+    assert task.error
+    return ApiError(task.error.get("status", 424), task.error["message"], task.error["code"])
 
 
 def idempotency_key(caller: str, given: str) -> str:

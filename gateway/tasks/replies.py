@@ -10,12 +10,10 @@ from adapters import interactions
 from adapters.errors import ApiError, bad_reply
 from adapters.jsonio import Json
 from adapters.sse import DONE, frame
-from gateway import pipeline
 from gateway.tasks import calls
 from gateway.tasks.blobs import around_blobs
 from gateway.tasks.calls import Reading
 from gateway.tasks.records import Record
-from gateway.tasks.service import failure_of
 from gateway.web.request import Request
 from gateway.web.responses import Download, Response, json_response
 
@@ -28,7 +26,7 @@ def present(record: Record, reading: Reading | None) -> Json:
         interaction = {"id": record.id, "object": "interaction", "status": record.status}
         failure = record.error
     else:
-        interaction, failure = reading.interaction, record.error or failure_of(record, reading)
+        interaction, failure = reading.interaction, record.error or reading.find_failure(record)
         _rename(interaction, record)
     if failure:
         interactions.mark_failed(interaction, failure)
@@ -51,7 +49,7 @@ def with_blobs(
         return json_response(document)
     texts, numbers = around_blobs(orjson.dumps(document))
     length = sum(map(len, texts)) + sum(reading.blobs[number].length for number in numbers)
-    before: dict[int, bytes] = {}
+    before: dict[int, bytes] = {}  # For each blob that was not kept, the bytes since the last such blob.
     run = [texts[0]]
     for number, text in zip(numbers, texts[1:], strict=True):
         if (pieces := reading.blobs[number].pieces) is None:
@@ -63,8 +61,9 @@ def with_blobs(
 
     async def spliced() -> AsyncGenerator[bytes]:
         missing = {number: reading.blobs[number].length for number in before}
-        call = calls.FetchBlobs(record, request.gateway.tasks.turnstile, set(before), query)
-        async with aclosing(outputs_of(request, record, call)) as fetched:
+        tasks = request.gateway.tasks
+        call = calls.FetchBlobs(record, tasks.turnstile, set(before), query)
+        async with aclosing(tasks.run(request, record, call)) as fetched:
             async for number, piece in fetched:
                 missing[number] -= len(piece)
                 if missing[number] < 0:
@@ -81,11 +80,10 @@ async def resumed(
     request: Request, record: Record, query: dict[str, str], on_sent: Callable[[], None] | None = None
 ) -> AsyncGenerator[bytes]:
     """The events of an interaction that exists."""
-    call = calls.Resume(record, query)
-    async with aclosing(outputs_of(request, record, call)) as events:
+    tasks, call = request.gateway.tasks, calls.Resume(record, query)
+    async with aclosing(tasks.run(request, record, call)) as events:
         async for event in events:
             if record.is_running and event.get("event_type") in interactions.CLOSING_EVENTS:
-                tasks = request.gateway.tasks
                 with suppress(ApiError):  # The poller will try again.
                     record, _ = await tasks.look(tasks.exchange_for(record.caller), record)
             yield event_frames(event, record, call.progress, is_whole="last_event_id" not in query)
@@ -107,18 +105,6 @@ def event_frames(event: Json, record: Record, progress: interactions.Progress, *
                 if not progress.has_error:
                     frames = interactions.error_frame(ApiError(424, failure["message"], failure["code"]))
     return frames + frame(event, kind if isinstance(kind, str) and re.fullmatch(r"[\w.]+", kind) else None)
-
-
-async def outputs_of(
-    request: Request, record: Record, call: pipeline.Call[pipeline.Output]
-) -> AsyncGenerator[pipeline.Output]:
-    tasks = request.gateway.tasks
-    try:
-        async with aclosing(pipeline.run(request, tasks.route(request, record), call)) as outputs:
-            async for output in outputs:
-                yield output
-    except ApiError as error:
-        raise tasks.explain(record, error) from None
 
 
 def _rename(interaction: Json, record: Record) -> None:

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +20,7 @@ from gateway.tasks import calls
 from gateway.tasks.calls import Reading
 from gateway.tasks.placement import LOCATION, route_of
 from gateway.tasks.poller import Poller
-from gateway.tasks.records import DUE, Record, Records, expired, starting
+from gateway.tasks.records import DUE, Record, Records, error_of, expired, starting
 from gateway.vertex.routing import Route
 
 if TYPE_CHECKING:
@@ -117,23 +117,25 @@ class Tasks:
             raise
         return (await self._note(record, reading) if record.is_running else record), reading
 
-    async def ask(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> Result:
-        try:
-            return await pipeline.complete(exchange, self.route(exchange, record), call)
-        except ApiError as error:
-            raise self.explain(record, error) from None
-
-    def route(self, exchange: Exchange, record: Record) -> Route:
+    async def run(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> AsyncGenerator[Result]:
+        """The outputs of a call about an interaction that Vertex once had. Close it if you leave early."""
         exchange.charged_elsewhere = True  # Reading an interaction is no new use of its model.
-        return route_of(self._gateway, record)
+        try:
+            async with aclosing(pipeline.run(exchange, route_of(self._gateway, record), call)) as outputs:
+                async for output in outputs:
+                    yield output
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if record.is_running and time.time() - record.created_at < self.settings.missing_seconds:
+                message = f"Vertex AI does not show {record.id} yet."
+                raise ApiError(503, message, "task_not_visible", retry_after=1) from None
+            raise expired(record) from None
 
-    def explain(self, record: Record, error: ApiError) -> ApiError:
-        """Vertex's 404 for an interaction that it once had."""
-        if error.status != 404:
-            return error
-        if record.is_running and time.time() - record.created_at < self.settings.missing_seconds:
-            return ApiError(503, f"Vertex AI does not show {record.id} yet.", "task_not_visible", retry_after=1)
-        return expired(record)
+    async def ask(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> Result:
+        """As `run`, for a call that gives just one output."""
+        (output,) = [output async for output in self.run(exchange, record, call)]
+        return output
 
     async def poll(self, task: Record) -> Record:
         """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
@@ -201,8 +203,8 @@ class Tasks:
                 with suppress(Conflict):
                     return await self.records.swap(replace(task, status=status))
             return task
-        usage, video = interactions.read_usage(interaction), _locate_video(reading)
-        if failure := failure_of(task, reading):
+        usage, video = interactions.read_usage(interaction), reading.locate_video()
+        if failure := reading.find_failure(task):
             return await self.to_the_end(self._finish(task, usage, status="failed", error=failure))
         if video and not usage:
             usage = _estimated_usage(task)
@@ -257,27 +259,6 @@ class Tasks:
         self._jobs.discard(job)
         if not job.cancelled() and (error := job.exception()) and not isinstance(error, ApiError | Conflict):
             log.error("Work on a task failed", exc_info=error)
-
-
-def error_of(task: Record) -> ApiError:
-    assert task.error
-    return ApiError(task.error.get("status", 424), task.error["message"], task.error["code"])
-
-
-def failure_of(record: Record, reading: Reading) -> Json | None:
-    if failure := interactions.find_failure(reading.interaction, expects_video=bool(record.video_tokens)):
-        return failure
-    if record.video_tokens and reading.interaction["status"] == "completed" and not _locate_video(reading):
-        return {"code": "no_video", "message": "Vertex AI finished with an empty video."}
-    return None
-
-
-def _locate_video(reading: Reading) -> Json | None:
-    block = interactions.find_video(reading.interaction) or {}
-    video = {"mime_type": block.get("mime_type")}
-    if isinstance(block.get("data"), str) and (size := reading.blobs[int(block["data"])].size):
-        return video | {"blob": int(block["data"]), "size": size}
-    return video | {"uri": block["uri"]} if block.get("uri") else None
 
 
 def _estimated_usage(record: Record) -> Usage:
