@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from adapters.errors import ApiError, invalid
 from adapters.jsonio import Json
 from adapters.providers.reading import count
+from adapters.relay.google import objects
 from adapters.sse import frame
 from adapters.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
 
@@ -54,7 +54,7 @@ def read_request(given: Json) -> Json:
 
 def video_tokens(request: Json) -> int:
     """An estimate, from the rate at 720p."""
-    durations = (str(shape.get("duration")) for shape in _objects(request.get("response_format")))
+    durations = (str(shape.get("duration")) for shape in objects(request.get("response_format")))
     stated = (re.fullmatch(r"(\d{1,3}(\.\d{1,9})?)s", duration) for duration in durations)
     return round(next((float(match[1]) for match in stated if match), ASSUMED_SECONDS) * VIDEO_TOKENS_PER_SECOND)
 
@@ -79,7 +79,7 @@ def read_usage(interaction: Json) -> Usage | None:
     if not counts or not isinstance(counts, dict):
         return None
     thoughts, tier = count(counts, "total_thought_tokens"), interaction.get("service_tier")
-    grounding = _objects(counts.get("grounding_tool_count"))
+    grounding = objects(counts.get("grounding_tool_count"))
     usage = Usage(
         input=count(counts, "total_input_tokens") + count(counts, "total_tool_use_tokens"),
         output=count(counts, "total_output_tokens") + thoughts,
@@ -89,7 +89,7 @@ def read_usage(interaction: Json) -> Usage | None:
         tier=tier if tier in ("priority", "flex") else None,
     )
     for name, fields in _MODALITIES.items():
-        for share in _objects(counts.get(name)):
+        for share in objects(counts.get(name)):
             if field := fields.get(str(share.get("modality")).lower()):
                 setattr(usage, field, count(share, "tokens"))
     if "output_tokens_by_modality" not in counts and find_video(interaction):
@@ -108,8 +108,8 @@ def find_failure(interaction: Json, *, expects_video: bool) -> Json | None:
     status = interaction.get("status")
     if status not in ("completed", "failed"):
         return None
-    errors = _objects(interaction.get("errors") or interaction.get("error")) if status == "failed" else []
-    errors += [error for step in _model_steps(interaction) for error in _objects(step.get("error")) if error]
+    errors = objects(interaction.get("errors") or interaction.get("error")) if status == "failed" else []
+    errors += [error for step in _model_steps(interaction) for error in objects(step.get("error")) if error]
     if errors or status == "failed":
         code = errors[0].get("code") if errors else None
         message = " ".join(str(error["message"]) for error in errors if error.get("message"))
@@ -150,28 +150,24 @@ class Progress:
         return self.has_error or self.interaction.get("status") in SETTLED
 
     def note(self, event: Json) -> None:
-        for interaction in _objects(event.get("interaction")):
+        for interaction in objects(event.get("interaction")):
             self.interaction |= interaction
         self.interaction["steps"] = self.interaction.get("steps") or self._steps
         if "status" in event and event.get("event_type") == "interaction.status_update":
             self.interaction["status"] = event["status"]
         self.has_error |= event.get("event_type") == "error"
-        self._steps += [step for step in _objects(event.get("step")) if step.get("error") or step.get("content")]
-        for delta in _objects(event.get("delta")):
+        self._steps += [step for step in objects(event.get("step")) if step.get("error") or step.get("content")]
+        for delta in objects(event.get("delta")):
             self.characters += len(str(delta.get("text") or delta.get("arguments") or ""))
             if delta.get("type") == "video":
                 self._steps.append({"type": "model_output", "content": [{"type": "video", "data": True}]})
 
 
 def _model_steps(interaction: Json) -> list[Json]:
-    return [step for step in _objects(interaction.get("steps")) if step.get("type") == "model_output"]
+    return [step for step in objects(interaction.get("steps")) if step.get("type") == "model_output"]
 
 
 def _output(interaction: Json) -> Iterator[Json]:
-    yield from _objects(interaction.get("outputs"))  # The older, flat form.
+    yield from objects(interaction.get("outputs"))  # The older, flat form.
     for step in _model_steps(interaction):
-        yield from _objects(step.get("content"))
-
-
-def _objects(value: Any) -> list[Json]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+        yield from objects(step.get("content"))

@@ -15,6 +15,8 @@ from adapters.sse import DONE, frame, read_payloads
 from adapters.translation import WRONG_SHAPE
 from adapters.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
 
+_BRACE = ord("{")
+
 
 class Meter:
     """For one attempt. This one bills nothing, as when tokens are counted."""
@@ -30,8 +32,10 @@ class Meter:
         """For each choice that has begun."""
 
     def plain(self, body: bytes) -> None:
-        if not [self._pass(payload, b"") for payload in read_payloads(body)]:
+        if not (payloads := read_payloads(body)):
             raise cut_off()
+        for payload in payloads:
+            self._pass(payload, b"")
 
     def event(self, data: bytes) -> bytes:
         """The event's frame for the client, which holds Vertex's own bytes if they are one object on one line."""
@@ -211,9 +215,6 @@ class EmbeddingMeter(Meter):
 
     def _usage(self) -> Usage:
         return gemini_usage.read_usage(self._counts)
-
-
-_BRACE = ord("{")
 
 
 def _characters(value: Any, name: str = "") -> int:
