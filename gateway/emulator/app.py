@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 from gateway.emulator import claude, embeddings, failures, gemini, interactions, openapi
 from gateway.emulator.delivery import ClientLeft, Delivery, Dropped
 from gateway.emulator.script import Rule
-from gateway.emulator.state import MAX_REQUESTS, State
+from gateway.emulator.state import State
 from gateway.emulator.wire import Answer, Exchange, Refusal, new_id, plain
 
 PARENT = r"/(?P<version>v1|v1beta1)/projects/(?P<project>[^/]+)/locations/(?P<location>[^/]+)/"
@@ -67,8 +67,9 @@ class Emulator:
         self.state = State()
 
     async def requests(self, request: Request) -> Response:
-        limit = request.query_params.get("limit", "")
-        entries = list(self.state.requests)[-(int(limit) if limit.isdecimal() else MAX_REQUESTS) :]
+        entries = list(self.state.requests)
+        if (limit := request.query_params.get("limit", "")).isdecimal():
+            entries = entries[max(len(entries) - int(limit), 0) :]
         return _json([entry | {"body": _parsed(entry["body"])} for entry in entries])
 
     async def stats(self, request: Request) -> Response:

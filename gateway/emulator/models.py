@@ -23,7 +23,7 @@ class Gemini(Model):
     budgets: tuple[int, int] = (0, 32_768)
     can_stop_thinking: bool = True
     thinks: bool = True  # By default.
-    fixed_sampling: bool = False  # Also refuses several candidates and a final model turn.
+    fixed_sampling: bool = False  # Refuses penalties, several candidates and a final model turn. Speech is WAV.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Claude(Model):
     thinking: str = "adaptive"
     thinks: bool = True  # By default.
     efforts: str = "low medium high xhigh max"
-    samplers: bool = False
+    samplers: bool = False  # The models that take them also show thinking by default, and refuse system messages.
     prefill: bool = False
     forced_tools: bool = True
     structured: bool = True
@@ -88,7 +88,18 @@ GEMINI = {
 }
 TUNED = _G25
 
-_C45 = Claude((), 200_000, 64_000, "enabled disabled", False, "", True, True, dated=True, cache_minimum=1024)
+_C45 = Claude(
+    locations=(),
+    context=200_000,
+    max_output=64_000,
+    thinking="enabled disabled",
+    thinks=False,
+    efforts="",
+    samplers=True,
+    prefill=True,
+    dated=True,
+    cache_minimum=1024,
+)
 _C46 = Claude((), thinking="adaptive enabled disabled", thinks=False, efforts="low medium high max", samplers=True)
 _C47 = Claude(thinking="adaptive disabled", thinks=False, cache_minimum=2048)
 _C5 = Claude(thinking="adaptive disabled")

@@ -31,10 +31,10 @@ def children(schema: Json, *, definitions: bool = True) -> Iterator[Json]:
     return (child for child in found if isinstance(child, dict))
 
 
-def walk(schema: Json, *, definitions: bool = True) -> Iterator[Json]:
+def walk(schema: Json) -> Iterator[Json]:
     yield schema
-    for child in children(schema, definitions=definitions):
-        yield from walk(child, definitions=definitions)
+    for child in children(schema):
+        yield from walk(child)
 
 
 def resolve(root: Json, reference: str) -> Json | None:

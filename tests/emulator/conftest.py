@@ -1,12 +1,9 @@
-import socket
-import threading
-
 import httpx
 import pytest
-import uvicorn
 
 from gateway.emulator import create_app
 from tests.support.emulator import EmulatorControl
+from tests.support.servers import serving
 
 
 class Vertex(EmulatorControl):
@@ -47,14 +44,8 @@ class Vertex(EmulatorControl):
 
 @pytest.fixture(scope="session")
 def served_vertex():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(create_app(), log_config=None, timeout_graceful_shutdown=1))
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        yield Vertex(f"http://127.0.0.1:{listener.getsockname()[1]}")
-        server.should_exit = True
-        thread.join()
+    with serving(create_app()) as url:
+        yield Vertex(url)
 
 
 @pytest.fixture

@@ -1,9 +1,8 @@
-import time
-
 import httpx
 import pytest
 
 from gateway.emulator import state
+from tests.support.servers import wait_until
 
 STREAM = "streamGenerateContent?alt=sse"
 
@@ -89,9 +88,7 @@ def test_notices_a_client_that_leaves(vertex, rule):
         vertex.post(
             f"publishers/google/models/gemini-3.8-flash:{STREAM}", {"contents": {"parts": {"text": "Hi"}}}, timeout=0.2
         )
-    deadline = time.monotonic() + 5
-    while not vertex.last()["disconnected"]:
-        assert time.monotonic() < deadline
+    wait_until(lambda: vertex.last()["disconnected"])
     assert vertex.stats()["open_streams"] == 0
 
 
@@ -100,3 +97,4 @@ def test_keeps_only_recent_requests(vertex, monkeypatch):
     for text in "abc":
         vertex.claude(text=text)
     assert [request["body"]["messages"][0]["content"] for request in vertex.requests()] == ["b", "c"]
+    assert [len(vertex.http.get(f"/emulator/requests?limit={limit}").json()) for limit in (0, 1, 3)] == [0, 1, 2]

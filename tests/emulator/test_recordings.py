@@ -1,12 +1,12 @@
 """The outside check: what Vertex was seen to accept or refuse, the emulator does too."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-RECORDINGS = Path(__file__).parents[3] / "shared" / "recordings"
-FILES = {f"{p.parent.name}/{p.stem}": json.loads(p.read_text()) for p in sorted(RECORDINGS.glob("*/*.json"))}
+from tests.support.recordings import FOLDER
+
+FILES = {f"{p.parent.name}/{p.stem}": json.loads(p.read_text()) for p in sorted(FOLDER.glob("*/*.json"))}
 ACCEPTED = [
     name
     for name, file in FILES.items()
