@@ -144,6 +144,11 @@ def test_an_override_replaces_only_what_it_sets():
     assert book().cost("claude-sonnet-4-5@20250929", "global", usage) == pytest.approx(6 + 22.5)
 
 
+@pytest.mark.parametrize("name", ["claude-sonnet-4-5@20250929", "claude-sonnet-4-5-20250929"])
+def test_an_override_holds_in_either_spelling_of_a_date(name):
+    assert book(**{name: {"input": 1}}).rates("claude-sonnet-4-5@20250929")["input"] == 1
+
+
 def test_an_override_prices_a_new_model():
     long = {"above": 1000, "input": 4}
     own = {"input": 2, "output": 0, "long_context": long, "web_search": 0.5, "provisioned_multiplier": 0}

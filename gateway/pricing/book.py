@@ -17,13 +17,16 @@ DAY = 86400
 MAX_ID_LENGTH = 256
 # Endings that name a release of a model. Any other, such as `-lite` or `-cyber`, names another model.
 RELEASE = re.compile(r"(@[\w-]+|-(\d{3}|\d{8}|\d\d-\d\d|\d\d-20\d\d|preview|latest|customtools))$")
+DASHED_CLAUDE_DATE = re.compile(r"^(claude-.+)-(20\d{6})$")
 
 
 class PriceBook:
     """List prices and the operator's own. What has no price gives None, never zero."""
 
     def __init__(self, overrides: Mapping[str, Price], clock: Callable[[], float] = time.time) -> None:
-        self._overrides = {_names(model_id)[0]: price for model_id, price in overrides.items()}
+        self._overrides = {
+            DASHED_CLAUDE_DATE.sub(r"\1@\2", _names(model_id)[0]): price for model_id, price in overrides.items()
+        }
         self._clock = clock
         library.tables()  # Now, or the first request would wait for it.
         self._card_on = lru_cache(maxsize=512)(self._make_card)
