@@ -7,7 +7,7 @@ from typing import Literal, cast, get_args
 import orjson
 
 from adapters.conversation import Adjustments, Conversation, Media
-from adapters.errors import invalid
+from adapters.errors import ApiError, invalid
 from adapters.fronts import chat, messages, responses
 from adapters.fronts.messages.request import require_limit
 from adapters.fronts.messages.shapes import Envelope
@@ -83,7 +83,11 @@ class Rehearsal:
         else:
             conversation = chat.decode(body)[0] if api == "chat" else await self._read_response(body)
             pipeline.permit(self.caller, route, "chat")
-            outbound = await self._translate(conversation, target)
+            try:
+                outbound = await self._translate(conversation, target)
+            except ApiError as error:
+                error.param = conversation.params.get(error.param or "", error.param)
+                raise
         if self.guard:
             pipeline.guard_identity(self.guard, target, outbound)
         if len(route.tiers[0]) > 1:
@@ -126,15 +130,16 @@ class Rehearsal:
         return await self._translate(conversation, target)
 
     async def _translate(self, conversation: Conversation, target: Target) -> Outbound:
-        if self.continuity:
-            await self.continuity.restore(self.caller.name, conversation)
-        self._stand_in_for(media.all_media(conversation), target)
+        misses = await self.continuity.restore(self.caller.name, conversation) if self.continuity else 0
+        self._stand_in_for(media.all_media(conversation), target, fetch_all=media.exceeds_gemini_links(conversation))
         candidates = conversation.n if has_candidates(conversation, self.route) else 1
         options = Options(target.location, self.settings.labels, self.route.alias.prompt_cache, candidates)
         translation = Translation(conversation, target.model, options)
         has_history = len(translation.plan.turns) > 1
         request, plan = translation.encode(), translation.plan
         self._adjusted = plan.adjustments
+        if misses:
+            self._adjusted.setdefault("thinking", "the record of an earlier turn was not found")
         self._emulated |= {conversation.params.get(name, name): how for name, how in _emulated(plan.tooling.guarantees)}
         if conversation.n > candidates:
             self._emulated["n"] = f"this request is sent {conversation.n} times, and each is paid for"
@@ -158,9 +163,9 @@ class Rehearsal:
         url = target.url("v1", model.path + (":streamRawPredict" if body.get("stream") else ":rawPredict"))
         return Outbound(url, body, {"anthropic-beta": ",".join(betas)} if betas else {})
 
-    def _stand_in_for(self, parts: Iterable[Media], target: Target) -> None:
+    def _stand_in_for(self, parts: Iterable[Media], target: Target, *, fetch_all: bool = False) -> None:
         for part in parts:
-            if media.must_fetch(part, target.model, vertex_failed=False):
+            if media.must_fetch(part, target.model, vertex_failed=fetch_all):
                 self._notes.append(
                     f"The gateway would fetch {part.param} and send its data and real type. It has not been fetched."
                 )

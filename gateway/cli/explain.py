@@ -70,7 +70,8 @@ def _explain(given: Json, api: str | None, source: Source) -> Json:
     settings = source.load()
     route = Router(settings, settings.project or "PROJECT").route(model_name(given))
     rehearsal = Rehearsal(route, LOCAL, settings, IdentityGuard(settings.identity) if Keyring(settings) else None)
-    return asyncio.run(rehearsal.explain(with_defaults(given, route.alias.defaults), api_of(given, api)))
+    body = with_defaults(given, route.alias.defaults) if route.alias.defaults else given
+    return asyncio.run(rehearsal.explain(body, api_of(body, api)))
 
 
 def _show(explanation: Json) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gateway.access.keys import digest
-from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS
+from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
 TOOLS = [{"type": "function", "function": {"name": "1_find", "parameters": SCHEMA}}]
@@ -85,6 +85,38 @@ def test_the_route_restores_signed_thinking_and_the_command_says_that_it_cannot(
     gateway.http.post("/v1/chat/completions", json=body)
     assert gateway.http.post("/v1/explain", json=body).json()["body"] == vertex.last()["body"]
     assert "This command does not" in cli("explain", "-", input=json.dumps(body)).stdout
+
+
+@pytest.mark.parametrize("model", [GEMINI, CLAUDE, OPEN])
+def test_a_lost_record_is_named_as_in_the_reply(gateway, model):
+    call = {"id": "call_s" + "0" * 32, "type": "function", "function": {"name": "1_find", "arguments": "{}"}}
+    body = ask(model, tools=TOOLS)
+    body["messages"] += [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "Here"},
+    ]
+    assert gateway.http.post("/v1/chat/completions", json=body).headers["x-gateway-adjusted"] == "thinking"
+    assert list(gateway.http.post("/v1/explain", json=body).json()["adjusted"]) == ["thinking"]
+
+
+def test_a_refusal_names_the_parameter_in_the_requests_own_api(gateway):
+    wanted = {"type": "json_schema", "name": "reply", "schema": {"type": "str"}}
+    body = {"model": GEMINI, "input": "Hi", "text": {"format": wanted}}
+    real = gateway.http.post("/v1/responses", json=body).json()
+    assert real["error"]["param"] == "text.format"
+    assert gateway.http.post("/v1/explain", json=body).json() == real
+
+
+@pytest.mark.parametrize(("links", "fetched"), [(10, 0), (11, 11)])
+def test_more_links_than_gemini_takes_would_be_fetched(cli, links, fetched):
+    request = json.dumps(ask(content=image("https://127.0.0.1/cat.jpg") * links))
+    assert cli("explain", "-", input=request).stdout.count("would fetch") == fetched
+
+
+def test_the_command_spreads_extra_body_only_where_the_route_does(gateway, cli):
+    body = ask(CLAUDE, max_tokens=9, system="Be brief.", extra_body={"stop_sequences": ["END"]})
+    printed = cli("explain", "-", "--json", "--config", gateway.file, input=json.dumps(body)).stdout
+    assert json.loads(printed) == gateway.http.post("/v1/explain", json=body).json()
 
 
 def test_aliases_defaults_and_fallbacks(cli, config):
