@@ -74,11 +74,12 @@ class Keyring:
     def identify(self, headers: Mapping[bytes, bytes]) -> Caller:
         problem = None
         for name in _HEADERS:
-            if key := headers.get(name):
-                if key[:7].lower() == b"bearer ":
-                    key = key[7:]
+            key = headers.get(name, b"")
+            if key[:7].lower() == b"bearer ":
+                key = key[7:]
+            if key := key.strip():  # A template can leave an empty entry in `api_keys`.
                 # Only digests are compared, so the time taken says nothing about any key.
-                if (caller := self._callers.get(digest(key.strip()))) is None:
+                if (caller := self._callers.get(digest(key))) is None:
                     problem = problem or "This API key is not valid."
                 elif (expires := caller.settings.expires) and expires.timestamp() <= time.time():
                     problem = f"This API key expired at {expires.isoformat()}."

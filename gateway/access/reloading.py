@@ -13,7 +13,6 @@ from gateway.settings.source import SetupError, Source
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
-_LIVE = {"keys", "api_keys", "require_keys"}
 
 
 @asynccontextmanager
@@ -46,7 +45,9 @@ async def _watch(keyring: Keyring, source: Source, started_with: Settings) -> No
                 keyring.load(settings)
                 log.info("The keys were reloaded from %s.", file)
             accepted, current = seen, settings
-            if others := [name for name, new in settings if name not in _LIVE and new != getattr(started_with, name)]:
+            # Once the keyring is locked, `require_keys` makes no difference.
+            settled = ("keys", "api_keys", "require_keys") if keyring else ("keys", "api_keys")
+            if others := [name for name, new in settings if name not in settled and new != getattr(started_with, name)]:
                 log.warning("Only keys are reloaded. Restart the gateway to change: %s.", ", ".join(others))
         except Exception as error:
             # Another error's text could quote the file.

@@ -8,9 +8,11 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from adapters.errors import ApiError
 from gateway import cli
 from gateway.access import reloading
-from gateway.access.keys import digest
+from gateway.access.keys import Keyring, digest
+from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 from tests.spend.support import code, key, keys
 from tests.support.servers import gateway_in_thread, settings_file, wait_until
@@ -55,6 +57,11 @@ def test_a_key_expires(serve):
     assert status(served, "bob") == 200
 
 
+def test_an_empty_key_opens_nothing():
+    with pytest.raises(ApiError, match="No API key"):
+        Keyring(Settings(api_keys=[""])).identify({b"authorization": b"Bearer "})
+
+
 def load(folder, line):
     (file := folder / "settings.yaml").write_text(f"keys:\n  ann:\n    digests: [{ANN}]\n    {line}\n")
     return Source(file).load().keys["ann"]
@@ -82,6 +89,11 @@ def test_keys_and_limits_follow_the_file_and_spend_follows_the_name(serve, caplo
     assert status(served, "ann") == status(served, "bob") == 401
     assert code(served.chat(headers=key("new"))) == "insufficient_quota"
     wait_until(lambda: "Restart the gateway to change: labels." in caplog.text)
+
+
+def test_require_keys_asks_for_a_restart_while_the_gateway_is_open(serve, caplog):
+    rewrite(serve().file, require_keys=True)
+    wait_until(lambda: "Restart the gateway to change: require_keys." in caplog.text, 5)
 
 
 def test_a_secret_volume_swaps_its_symlink(tmp_path, emulator_url):
