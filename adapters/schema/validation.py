@@ -6,7 +6,7 @@ import orjson
 from cachetools import LRUCache, cached
 
 from adapters.jsonio import Json, Packed
-from adapters.schema import effort
+from adapters.schema import workload
 from adapters.schema.document import Document, SchemaError, read
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def violation(schema: Json | Packed, value: Any) -> str | None:
         size = len(orjson.dumps(value))
     except orjson.JSONEncodeError:
         return "at $: the value is nested too deeply"
-    steps = effort.steps_in_unions(document, value, _FREE_STEPS + _STEPS_PER_BYTE * size)
+    steps = workload.steps_in_unions(document, value, _FREE_STEPS + _STEPS_PER_BYTE * size)
     if validator.is_valid(value):
         return None
     if steps > _MAX_EXPLAINED_STEPS:
@@ -69,7 +69,7 @@ def _compiled(source: bytes) -> tuple["Draft202012Validator", Document, int]:
 
     # The document's references are all local, so the validator has nothing to fetch.
     document = read(orjson.loads(source))
-    effort.put_tags_first(document)
+    workload.put_tags_first(document)
     try:
         validator = jsonschema_rs.Draft202012Validator(
             {**document.root, "$defs": document.definitions},

@@ -160,8 +160,7 @@ class Walker:
         root = self._as_object(node, place)
         if root is None:
             raise SchemaError("The schema at # must describe an object, as a tool's arguments are one.")
-        for keyword in ("enum", "not", "if"):
-            group = ("if", "then", "else") if keyword == "if" else (keyword,)
+        for group in (("enum",), ("not",), ("if", "then", "else")):
             self._described(root, {key: root.pop(key) for key in group if key in root})
         root["type"] = "object"
         root.setdefault("properties", {})
