@@ -29,7 +29,9 @@ class Profile(BaseModel):
     retires: str | None = None
     """From this day (YYYY-MM-DD) it is not listed. Requests for it still go to Vertex."""
     deprecated: str | None = None
+    """The day from which it is, or any other text if that is not known."""
     successor: str | None = None
+    """The model that its users should move to."""
     use_instead: tuple[str, ...] = ()
     """Vertex does not serve this name, so a request for it is refused with these."""
 
@@ -40,12 +42,14 @@ class Profile(BaseModel):
     media_detail: bool = False
     """`detail` can be set for each part (Gemini 3 and later)."""
     outputs: tuple[str, ...] = ("text",)
+    """Of `text`, `image`, `audio` and `video`."""
 
     sampling: dict[Knob, tuple[float, float]] = {}
     """The knobs that have an effect, with their ranges. Others are ignored or refused upstream."""
     one_sampler: bool = False
     """`temperature` with `top_p` is a 400 (Claude 4.5 and 4.6)."""
     max_stop: int | None = None
+    """The most stop sequences in a request."""
     candidates: PositiveInt = 1
     """The choices that one plain call can give. More are separate calls."""
     logprobs: bool = False
@@ -65,6 +69,7 @@ class Profile(BaseModel):
     forced_tools: bool = True
     """It takes a `required` or named tool choice."""
     strict_tools: bool = False
+    """It can hold a call's arguments to their schema. Otherwise the gateway checks them."""
     call_ids: bool = True
     """Calls and results carry ids. Gemini before 3 has been reported to refuse them."""
     checks_signatures: bool = False
@@ -72,9 +77,11 @@ class Profile(BaseModel):
     json_schema: bool = True
     json_object: bool = True
     json_with_tools: bool = True
+    """Those two kinds of output also work beside tools."""
     web_search: bool = False
     search_with_tools: bool = True
     cached_content: bool = False
+    """It reads Gemini's explicit caches."""
     betas: dict[str, tuple[str, ...]] = {}
     """Anthropic's betas that Vertex is reported to take, each with the request fields that it brings."""
     system_messages: bool = False
@@ -87,3 +94,7 @@ class Profile(BaseModel):
     embedding_batch: PositiveInt = 1
     """The inputs in one call. Google's page gives both 1 and 250 for `gemini-embedding-001`."""
     embedding_batch_tokens: PositiveInt = 20_000
+
+    @property
+    def is_text_chat(self) -> bool:
+        return self.kind == "chat" and self.outputs == ("text",)

@@ -3,12 +3,12 @@
 import shlex
 import socket
 from contextlib import suppress
-from datetime import date
 
 import orjson
 
 from adapters.catalog import Model
 from adapters.errors import ApiError
+from gateway.clock import today
 from gateway.services import Gateway
 from gateway.vertex.routing import Router
 
@@ -18,9 +18,7 @@ USUAL_MODEL = "gemini-3.8-flash"
 def greeting(
     gateway: Gateway, listener: socket.socket, operations: socket.socket | None, warnings: list[str], *, demo: bool
 ) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = url_of(listener)
     facts = [
         ("project", gateway.router.project),
         ("locations", ", ".join(gateway.settings.locations) or "global, or where a model is served"),
@@ -40,10 +38,17 @@ def greeting(
     return "\n".join(lines)
 
 
+def url_of(listener: socket.socket) -> str:
+    """One that a client on this host can call."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def _example_model(router: Router) -> str | None:
     """The usual one if the locations serve it, else the likeliest to be cheap and open to every project."""
-    newest_first = reversed(list(router.catalog.listed(date.today().isoformat())))
-    models = [model for model in newest_first if model.profile.kind == "chat" and model.profile.outputs == ("text",)]
+    newest_first = reversed(list(router.catalog.listed(today())))
+    models = [model for model in newest_first if model.profile.is_text_chat]
     for model in sorted(models, key=_rank):
         with suppress(ApiError):
             return router.route(model.id).name

@@ -31,7 +31,7 @@ def book(**overrides):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@settings(derandomize=True, deadline=None, max_examples=25, database=None)
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from([0, 1, 777, 100_000, 200_000]), min_size=7, max_size=7))
 def test_costs_agree_with_genai_prices(model, counts):
     text, read, write, hour, audio, read_audio, output = counts
@@ -107,11 +107,7 @@ def test_vertex_terms(model, location, usage, dollars):
 )
 def test_an_unlisted_model_borrows_no_price(model):
     prices = book()
-    assert (prices.knows(model), prices.rates(model), prices.cost(model, "global", SMALL)) == (
-        False,
-        None,
-        None,
-    )
+    assert (prices.knows(model), prices.rates(model), prices.cost(model, "global", SMALL)) == (False, None, None)
 
 
 @pytest.mark.parametrize(

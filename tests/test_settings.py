@@ -22,12 +22,8 @@ def test_a_flag_beats_the_environment_which_beats_the_file(file, monkeypatch):
     monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", " US-East5 , global,")
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "")
     settings = Source(file, {"port": 2, "workers": None}).load()
-    assert (settings.port, settings.workers, settings.project, settings.locations) == (
-        2,
-        3,
-        "file",
-        ["us-east5", "global"],
-    )
+    assert (settings.port, settings.workers, settings.project) == (2, 3, "file")
+    assert settings.locations == ["us-east5", "global"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

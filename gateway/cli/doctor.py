@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.options import Config, Demo
-from gateway.cli.terminal import AsJson, print_json, say
+from gateway.cli.options import AsJson, Config, Demo
+from gateway.cli.terminal import print_json, say
 from gateway.settings.source import Source
 
 if TYPE_CHECKING:

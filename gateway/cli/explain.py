@@ -10,8 +10,8 @@ import typer
 
 from adapters.errors import ApiError
 from adapters.jsonio import Json, read_object
-from gateway.cli.options import Config
-from gateway.cli.terminal import AsJson, aligned, print_json, say
+from gateway.cli.options import AsJson, Config
+from gateway.cli.terminal import aligned, print_json, say
 from gateway.settings.source import SetupError, Source
 
 _LONG_BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/_=-]{200,}(?=")')

@@ -1,13 +1,13 @@
 """The command that lists the catalogue."""
 
-import time
 from typing import Annotated
 
 import typer
 
 from adapters.jsonio import Json
-from gateway.cli.options import Config
-from gateway.cli.terminal import AsJson, aligned, print_json, say
+from gateway.cli.options import AsJson, Config
+from gateway.cli.terminal import aligned, print_json, say
+from gateway.clock import today
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 
@@ -47,7 +47,7 @@ def _listing(settings: Settings) -> Json:
             "parameters": treatments(model) if model.profile.kind == "chat" else {},
             "prices": prices.rates(model.id),
         }
-        for model in router.catalog.listed(time.strftime("%Y-%m-%d", time.gmtime()))
+        for model in router.catalog.listed(today())
     ]
     aliases = {name: alias.model for name, alias in router.aliases.items() if alias.model}
     return {"models": described, "aliases": aliases}

@@ -11,7 +11,7 @@ from gateway.settings.source import Source
 
 def serve(
     config: Config = None,
-    host: Annotated[str | None, typer.Option(show_default="127.0.0.1", help="Any other needs keys.")] = None,
+    host: Annotated[str | None, typer.Option(show_default="127.0.0.1", help="Any but loopback needs keys.")] = None,
     port: Annotated[int | None, typer.Option(show_default="8080", help="0 picks a free one.")] = None,
     workers: Annotated[int | None, typer.Option(show_default="1", help="One for each core.")] = None,
     demo: Demo = False,
@@ -32,14 +32,15 @@ def serve(
 
 def emulator(
     host: Annotated[str, typer.Option(help="It has no keys of its own.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="0 picks a free one.")] = 8090,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8090,
 ) -> None:
     """Run the strict stand-in for Vertex AI alone, for your own tests."""
     from gateway.demo import emulator_server
+    from gateway.greeting import url_of
     from gateway.server import listen
 
     listener = listen(host, port)
-    url = f"http://{host}:{listener.getsockname()[1]}"
+    url = url_of(listener)
     print(f"The Vertex AI emulator is listening on {url}\nPoint a gateway at it with:")
     print(f"  GATEWAY_VERTEX_BASE_URL={url} GATEWAY_ACCESS_TOKEN=test GOOGLE_CLOUD_PROJECT=test", flush=True)
     emulator_server().run([listener])

@@ -1,15 +1,15 @@
 """Which checks are run, and in what order."""
 
 import asyncio
-import tempfile
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from adapters.errors import ApiError
+from gateway.clock import today
 from gateway.doctor import live, local
 from gateway.doctor.findings import Finding, failed
 from gateway.doctor.probes import Trial, prove_access
+from gateway.server import temporary_folder
 from gateway.services import Gateway
 from gateway.settings.source import Source
 from gateway.vertex.routing import Route
@@ -52,7 +52,7 @@ async def examine(source: Source, names: list[str], consent: Callable[[str], boo
 @asynccontextmanager
 async def _private_gateway(source: Source) -> AsyncIterator[Gateway]:
     """It has a store of its own and no background work, so it cannot disturb a gateway that is serving."""
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder("doctor") as folder:
         flags = {"store": f"sqlite:///{folder}/store.db", "retries": {"attempts": 2, "max_wait_seconds": 5}}
         gateway = Gateway(Source(source.file, source.flags | flags))
         try:
@@ -69,8 +69,9 @@ def _configured(gateway: Gateway) -> list[str]:
     locations = set(gateway.settings.locations)
     rates = {
         model.id: (gateway.prices.rates(model.id) or {}).get("input", float("inf"))
-        for model in gateway.router.catalog.listed(_today())
-        if (model.upstream, model.profile.kind, model.profile.outputs) == ("gemini", "chat", ("text",))
+        for model in gateway.router.catalog.listed(today())
+        if model.upstream == "gemini"
+        and model.profile.is_text_chat
         and locations <= set(model.profile.locations or locations)
     }
     return [min(rates, key=rates.__getitem__)]
@@ -95,7 +96,7 @@ async def _test_live(gateway: Gateway, routes: dict[Target, Route], consent: Cal
     """Each model is tested once, in the first location that answered."""
     first: dict[str, Target] = {}
     for target in routes:
-        if (target.model.profile.kind, target.model.profile.outputs) == ("chat", ("text",)):
+        if target.model.profile.is_text_chat:
             first.setdefault(target.model.id, target)
     if not first:
         return [Finding("live test", "skip", "No text model answered.")]
@@ -108,7 +109,3 @@ async def _test_live(gateway: Gateway, routes: dict[Target, Route], consent: Cal
             for name, test in live.TESTS.items()
         )
     )
-
-
-def _today() -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime())

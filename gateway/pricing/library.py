@@ -7,6 +7,8 @@ from typing import Any
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
 
+from gateway.pricing.card import ANY_LENGTH
+
 
 def spellings(clause: object) -> Iterator[str]:
     """The names that a matching rule spells out. The rule itself would also take models that it never met."""
@@ -21,9 +23,9 @@ def spellings(clause: object) -> Iterator[str]:
 def steps(price: ModelPrice) -> dict[str, list[tuple[int, float]]]:
     """Each rate, as pairs of a number of input tokens and the price above that number."""
     return {
-        key: [(-1, float(rate.base)), *((tier.start, float(tier.price)) for tier in rate.tiers)]
+        key: [(ANY_LENGTH, float(rate.base)), *((tier.start, float(tier.price)) for tier in rate.tiers)]
         if isinstance(rate, TieredPrices)
-        else [(-1, float(rate))]
+        else [(ANY_LENGTH, float(rate))]
         for key, rate in vars(price).items()
         if rate is not None
     }

@@ -1,10 +1,10 @@
 """The catalogue, as one caller sees it."""
 
-import time
 from contextlib import suppress
 
 from adapters.errors import ApiError
 from adapters.jsonio import Json
+from gateway.clock import today
 from gateway.vertex.routing import Route
 from gateway.web.endpoint import Endpoint
 from gateway.web.request import Request
@@ -15,7 +15,7 @@ async def list_models(request: Request) -> Response:
     """List the aliases, and the live models that this key can use in the configured locations."""
     router = request.gateway.router
     aliases = [name for name in router.aliases if "*" not in name]
-    listed = [model.entry or model.id for model in router.catalog.listed(time.strftime("%Y-%m-%d", time.gmtime()))]
+    listed = [model.entry or model.id for model in router.catalog.listed(today())]
     models = []
     for name in dict.fromkeys(aliases + listed):
         with suppress(ApiError):

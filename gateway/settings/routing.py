@@ -65,3 +65,4 @@ class Retries(Section):
     budget: Annotated[float, Field(ge=0)] = 0.5
     """Retries allowed for each request, on average."""
     cool_down_seconds: PositiveFloat = 5
+    """The first rest of a target that keeps failing."""

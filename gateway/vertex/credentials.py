@@ -18,7 +18,7 @@ from gateway.settings.source import SetupError
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 REFRESH_AHEAD = 225  # The metadata server gives out the same token until about this long before its end.
 EXPIRY_MARGIN = 10
-PAUSE = 5
+RETRY_SECONDS = 5  # After a failed refresh, while the old token still works.
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class GoogleCredentials(Credentials):
         except Exception as error:
             # Only the first argument: the others hold the token endpoint's whole reply.
             self._failure = str(error.args[0] if error.args else type(error).__name__)[:300]
-            self._refresh_at = time.time() + (PAUSE if time.time() < self._usable_until else 1)
+            self._refresh_at = time.time() + (RETRY_SECONDS if time.time() < self._usable_until else 1)
             log.warning("Could not refresh the Google access token: %s", self._failure)
         else:
             self._adopt()

@@ -18,7 +18,7 @@ ALLOWED = {
 TYPES = ["object", "array", "string", "integer", "number", "boolean", "null"]
 SCALARS = [None, True, False, 0, 1, 2.5, 7, "", "a", "abc"]
 NAMES = ["a", "properties", "$ref", "type"]
-quick = settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=25, suppress_health_check=list(HealthCheck))
 
 
 def a_value(random, depth=2):
@@ -87,8 +87,10 @@ def as_json_schema(fitted, dialect):
 
 
 def assert_in_dialect(schema, dialect):
-    Draft202012Validator.check_schema(schema) if dialect == "claude" else None
-    for node in nodes(schema) if dialect in ALLOWED else ():
+    if dialect == "claude":  # It reads all of JSON Schema.
+        Draft202012Validator.check_schema(schema)
+        return
+    for node in nodes(schema):
         assert node.keys() <= set(ALLOWED[dialect].split())
         assert set(node.get("required", ())) <= node.get("properties", {}).keys()
         assert "$ref" not in node or len(node) == 1
