@@ -6,8 +6,11 @@ is not known here is still checked if its value looks like a bucket URL or a res
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
@@ -67,15 +70,8 @@ _FIELDS: dict[str, _Kind | str] = _table(
             responsetemplatename kmskeyname environmentid""",
     }
 )
-_ANY_PARENT = "*"
-_Meaning = tuple[str, _Kind | str, str]
-"""A field's plain name, its kind, and what it counts as when it is a parent."""
-_MEANINGS: dict[str, dict[str, _Meaning]] = {field.partition(".")[0]: {} for field in _FIELDS if "." in field}
-"""Those met so far, by parent and spelling. The next two limits bound its size."""
-_MEANINGS[_ANY_PARENT] = {}
-_MOST_MEANINGS = 256
 _LONGEST_FIELD = 64  # Longer than any that Vertex has.
-_SEQUENCES = (list, tuple)
+_TEXT, _OBJECTS, _LISTS = {str}, {dict}, {list, tuple}
 _LOCATION_ENDINGS = ("uri", "uris", "url", "urls", "uriprefix")
 # A bucket named under one of these top-level fields is read. Anywhere else it is taken to be written.
 _INPUTS = re.compile("contents?|messages|input|instances|requests|system(instruction)?|environment")
@@ -115,29 +111,25 @@ class IdentityGuard:
             self._require("endpoints", endpoint_id, None)
 
     def _visit(self, root: Json, access: str) -> None:
-        pending = [(root, "")]
-        for node, parent in pending:
-            known = _MEANINGS[parent]
-            for field, value in node.items():
-                name, kind, holder = known.get(field) or _classify(parent, field)
-                if kind is _OTHER:  # With the next case, nearly every field.
-                    if type(value) is dict:
-                        pending.append((value, holder))
-                        continue
-                    if type(value) is str and "/" not in value:
-                        continue
-                elif kind is _DATA or (kind is _PROSE and type(value) is str):
+        """A history is hundreds of like objects, so each field is judged once for all its values."""
+        pending = [([root], "")]
+        for nodes, parent in pending:
+            for field, column in _columns(nodes).items():
+                name, kind = _classify(parent, field[-_LONGEST_FIELD:])
+                if kind is _DATA:
                     continue
-                for each in _items(value):
-                    if type(each) is dict and (kind is _OTHER or (kind is _PROSE and "url" not in each)):
-                        pending.append((each, holder))
-                    elif kind is _Kind.RESULT:
-                        pending += [(block, "content") for block in _media_blocks(each)]
-                    else:
+                values, types = _flat(column)
+                if types <= _TEXT and (kind is _PROSE or (kind is _OTHER and "/" not in "".join(values))):
+                    continue
+                if kind is _OTHER and types <= _OBJECTS:
+                    pending.append((values, name))
+                elif kind is _Kind.RESULT:
+                    pending.append(([block for each in values for block in _media_blocks(each)], "content"))
+                else:
+                    for each in () if kind is _PROSE else values:
                         if use := _use(kind, name, each, access):
                             self._require(*use, field)
-                        if isinstance(each, dict) and not _is_search_result(name, each):
-                            pending.append((each, holder))
+                    pending.append(([each for each in values if _is_read(name, each)], name))
 
     def _require(self, setting: str, wanted: str, field: str | None) -> None:
         if any(_covers(entry, wanted) for entry in self._allowed[setting]):
@@ -156,39 +148,46 @@ def _plain(field: str) -> str:
     return field.replace("_", "").lower()
 
 
-def _classify(parent: str, field: str) -> _Meaning:
-    field = field[-_LONGEST_FIELD:]
+def _columns(nodes: list[Json]) -> dict[str, list[Any]]:
+    columns = defaultdict(list)
+    for node in nodes:
+        for field in node:
+            columns[field].append(node[field])
+    return columns
+
+
+@lru_cache(maxsize=1024)
+def _classify(parent: str, field: str) -> tuple[str, _Kind | str]:
+    """The field's plain name, and its kind."""
     name = _plain(field) or "_"
     unknown = _Kind.LOCATION if name.endswith(_LOCATION_ENDINGS) else _Kind.OTHER
-    kind = _FIELDS.get(f"{parent}.{name}") or ("." not in name and _FIELDS.get(name)) or unknown
-    known = _MEANINGS[parent]
-    if len(known) >= _MOST_MEANINGS:
-        known.clear()
-    meaning = known[field] = (name, kind, name if name in _MEANINGS else _ANY_PARENT)
-    return meaning
+    return name, _FIELDS.get(f"{parent}.{name}") or ("." not in name and _FIELDS.get(name)) or unknown
 
 
-def _items(value: Any) -> list[Any]:
-    """Vertex takes one value where a list is due, so the two are read alike."""
-    if type(value) not in _SEQUENCES:
-        return [value]
-    items = [*value]
-    for each in items:
-        if type(each) in _SEQUENCES:
-            items += each
-    return items
+def _flat(values: list[Any]) -> tuple[list[Any], set[type]]:
+    """With lists' items in their place, and the types left. Vertex takes one value where a list is due."""
+    types = {*map(type, values)}
+    if types.isdisjoint(_LISTS):
+        return values, types
+    if types <= _LISTS:
+        return _flat([*chain.from_iterable(values)])
+    inner, inner_types = _flat([each for each in values if type(each) in _LISTS])
+    return [each for each in values if type(each) not in _LISTS] + inner, (types - _LISTS) | inner_types
 
 
 def _media_blocks(result: Any) -> Iterator[Json]:
     if isinstance(result, dict):
-        for block in _items([result, result.get("items"), result.get("content")]):
+        for block in _flat([result, result.get("items"), result.get("content")])[0]:
             if isinstance(block, dict) and str(block.get("type")).lower() in _MEDIA_BLOCKS:
                 yield block
 
 
-def _is_search_result(name: str, block: Json) -> bool:
-    """Claude's record of a page that it found: the URL is not read again."""
-    return name == "content" and block.get("type") == "web_search_result" and "encrypted_content" in block
+def _is_read(name: str, value: Any) -> bool:
+    """Whether to look inside. Claude's record of a page that it found has a URL, which is not fetched again."""
+    if not isinstance(value, dict):
+        return False
+    is_search_result = "url" in value and value.get("type") == "web_search_result" and "encrypted_content" in value
+    return not (is_search_result and name == "content")
 
 
 def _use(kind: _Kind | str, name: str, value: Any, access: str) -> Use | None:
@@ -196,7 +195,7 @@ def _use(kind: _Kind | str, name: str, value: Any, access: str) -> Use | None:
         return _implicit_use(name, value)
     if isinstance(kind, str):
         return (kind, str(value)) if isinstance(value, str | int) and value != "" else None
-    if kind is _Kind.PROSE or not isinstance(value, str) or not value or _DATA_URL.match(value):
+    if not isinstance(value, str) or not value or _DATA_URL.match(value):
         return None
     if kind is _Kind.MODEL and (endpoint := _ENDPOINT.fullmatch(value.strip())):
         return "endpoints", endpoint[1] or endpoint[2] or value
