@@ -36,7 +36,7 @@ class Journal:
     def __init__(self, store: Store, delay: float) -> None:
         self._store = store
         self._delay = delay
-        self._sums: dict[tuple[str, str], Increment] = {}
+        self._sums: dict[tuple[str, str], Add] = {}
         self._members: dict[tuple[str, str], Index | Unindex] = {}
         self._unconfirmed: list[Operation] = []
         self._receipt_key = "journal:" + os.urandom(12).hex()
@@ -46,9 +46,11 @@ class Journal:
         self._writer: asyncio.Task[None] | None = None
 
     def add(self, *increments: Increment) -> None:
-        for new in increments:
-            old = self._sums.get(place := new[:2])
-            self._sums[place] = Increment(new.key, new.field, old.amount + new.amount, new.ttl) if old else new
+        for key, field, amount, ttl in increments:
+            if waiting := self._sums.get((key, field)):
+                waiting.amount += amount
+            else:
+                self._sums[key, field] = Add(key, field, amount, ttl)
         self._start()
 
     def mark(self, step: Index | Unindex) -> None:
@@ -70,7 +72,7 @@ class Journal:
             await self._send()
             for _ in range(0, max(len(self._sums), len(self._members)), MAX_WRITE):
                 self._unconfirmed = [
-                    *[Add(*self._sums.pop(place)) for place in list(islice(self._sums, MAX_WRITE))],
+                    *[self._sums.pop(place) for place in list(islice(self._sums, MAX_WRITE))],
                     *[self._members.pop(place) for place in list(islice(self._members, MAX_WRITE))],
                 ]
                 await self._send()

@@ -20,7 +20,7 @@ class PoolTransport(httpx.AsyncBaseTransport):
         self._session: aiohttp.ClientSession | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url, proxy = _route(request.url)
+        url, proxy = _route(str(request.url))
         session = self._session or self._open()
         try:
             response = await session.request(
@@ -88,9 +88,10 @@ def _timeout(read: float) -> aiohttp.ClientTimeout:
 
 
 @lru_cache(maxsize=256)
-def _route(url: httpx.URL) -> tuple[URL, str | None]:
+def _route(address: str) -> tuple[URL, str | None]:
     """The proxy is looked up here, once: aiohttp's `trust_env` would do it in a thread for each request."""
+    url = httpx.URL(address)
     proxy = urllib.request.getproxies().get("https") if url.scheme == "https" else None
     if proxy and urllib.request.proxy_bypass(url.netloc.decode()):
         proxy = None
-    return URL(str(url), encoded=True), f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    return URL(address, encoded=True), f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -22,7 +22,8 @@ class Connection(HttpToolsProtocol):
 
     @staticmethod
     def of(scope: Scope) -> "Connection":
-        connection: Connection = scope["state"]["connection"]
+        """Ask once: left in the scope, which it holds, it would make a cycle."""
+        connection: Connection = scope["state"].pop("connection")
         return connection
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
