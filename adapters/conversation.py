@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from adapters.jsonio import Json, Packed
+import orjson
+
+from adapters.jsonio import Json
 from adapters.signed import SignedTurn
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -75,9 +77,14 @@ class Message:
 class Tool:
     name: str
     description: str | None
-    parameters: Packed | None
+    parameters: bytes
+    """The schema, written as JSON: one object in place of dozens, and its key in caches."""
     strict: bool = False
     cache: Json | None = None
+
+
+def write_parameters(schema: Json | None) -> bytes:
+    return orjson.dumps(schema) if schema else b'{"type":"object","properties":{}}'
 
 
 @dataclass(slots=True)

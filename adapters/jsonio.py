@@ -34,10 +34,6 @@ def write_text(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def pack(value: Json | list[Any] | None) -> Packed | None:
-    return Packed(orjson.dumps(value)) if value else None
-
-
 def _too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):

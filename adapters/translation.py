@@ -72,7 +72,7 @@ class Translation:
 
 
 def estimate_input(conversation: Conversation) -> int:
-    characters = sum(len(tool.description or "") + len(write_text(tool.parameters)) for tool in conversation.tools)
+    characters = sum(len(tool.description or "") + len(tool.parameters) for tool in conversation.tools)
     media = 0
     for message in conversation.messages:
         for outer in message.parts:

@@ -1,10 +1,11 @@
 """Media, as clients give it: by URL, data URL or bare base64."""
 
 import base64
+from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from adapters.conversation import Media, MediaKind
-from adapters.errors import invalid
+from adapters.conversation import Media, MediaKind, Part
+from adapters.errors import invalid, unsupported
 from adapters.media_types import stated_type, type_of_bytes
 
 _MAX_DATA_URL_HEADER = 256
@@ -41,3 +42,9 @@ def from_data(kind: MediaKind, data: str, param: str, mime_type: str | None) -> 
     except ValueError:
         raise invalid("This media is not base64.", param, "invalid_media") from None
     return Media(kind, param, type_of_bytes(mime_type, start), data)
+
+
+def refuse_in_system(parts: Iterable[Part]) -> None:
+    for part in parts:
+        if type(part) is Media:
+            raise unsupported("A system message can hold only text.", part.param)

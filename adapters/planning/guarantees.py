@@ -17,7 +17,6 @@ from adapters.events import (
     TextDelta,
     ThoughtDelta,
 )
-from adapters.jsonio import Json, Packed
 from adapters.schema import SchemaError, violation
 from adapters.stops import StopFinder
 
@@ -29,7 +28,7 @@ class Guarantees:
     """A call to this tool is the reply's text."""
     must_call: list[str] | None = None
     """The reply must call tools, and only these."""
-    strict: dict[str, Json | Packed] = field(default_factory=dict)
+    strict: dict[str, bytes] = field(default_factory=dict)
     """The schemas that calls must fit, by the tool's name."""
     single_call: bool = False
     stops: list[str] = field(default_factory=list)
@@ -115,7 +114,7 @@ def _text_as_thoughts(events: list[ChoiceEvent]) -> list[ChoiceEvent]:
 def _checked_json(events: list[ChoiceEvent], wanted: JsonOutput) -> list[ChoiceEvent]:
     written = "".join(event.text for event in events if isinstance(event, TextDelta))
     text = _unfenced(written)
-    _check(text, wanted.schema or {"type": "object"}, "a reply", "response_format")
+    _check(text, orjson.dumps(wanted.schema or {"type": "object"}), "a reply", "response_format")
     if text is written:
         return events
     thoughts = [event for event in events if isinstance(event, ThoughtDelta)]
@@ -136,7 +135,7 @@ def _unfenced(text: str) -> str:
     return (fenced[4:] if fenced[:4].lower() == "json" else fenced).strip()
 
 
-def _check(text: str, schema: Json | Packed, what: str, param: str) -> None:
+def _check(text: str, schema: bytes, what: str, param: str) -> None:
     try:
         value: Any = orjson.loads(text)
         problem = violation(schema, value)

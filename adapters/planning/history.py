@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections import deque
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import repeat
@@ -87,9 +86,9 @@ class History:
         self.turns: list[Turn] = []
         self._family = family
         self._ids: dict[str, int] = {}
-        self._open: dict[str, deque[int]] = {}
-        """The places of the unanswered calls, by the client's id, which it may repeat."""
         self._calls: list[ToolCall] = []
+        self._open: dict[str, list[int]] = {}
+        """The places of the unanswered calls, by the client's id, which it may repeat."""
         self._answers: list[TurnPart] = []
         for message in _rejoined(messages):
             if message.role == "assistant":
@@ -135,6 +134,9 @@ class History:
         if self._calls and not self._answers:
             self._answers = [*self._calls]  # Each call holds its answer's place.
             self.turns.append(Turn("tool", self._answers))
+            if len(self._open) < len(self._calls):
+                for places in self._open.values():
+                    places.reverse()  # So that the first is the one to pop.
 
     def _answer(self, result: ToolResult) -> None:
         places = self._open.get(result.call_id)
@@ -142,7 +144,7 @@ class History:
             message = f"The tool result for {result.call_id[:100]!r} answers no open call of the assistant's last turn."
             raise invalid(message, "messages", "unmatched_tool_result")
         self._open_answers()
-        place = places.popleft()
+        place = places.pop()
         self._answers[place] = Answer(self._calls[place], result)
         if not places:
             del self._open[result.call_id]
@@ -186,7 +188,7 @@ class History:
             self._ids[stem] += 1
             call_id = f"{stem[: _MAX_ID - 8]}_{self._ids[stem]}"
         self._ids[call_id] = 1
-        self._open.setdefault(call.id, deque()).append(len(self._calls))
+        self._open.setdefault(call.id, []).append(len(self._calls))
         sent = ToolCall(call_id, upstream_name(call.name), call.arguments, call.cache, self._signature(call, slot))
         self._calls.append(sent)
         return sent
@@ -210,26 +212,12 @@ def _rejoined(messages: list[Message]) -> list[Message]:
 
 def _weave(parts: list[Part], slots: list[Slot]) -> list[tuple[Part | Native, Slot]]:
     """Lay the client's text and calls out as the provider wrote them, with its own blocks in between."""
-    # This runs for every turn in every step of a tool loop. Comprehensions would each cost a call.
-    texts: list[Text] = []
-    calls: list[ToolCall] = []
-    unplaced: dict[str, ToolCall] = {}
-    for part in parts:
-        if type(part) is Text:
-            texts.append(part)
-        elif type(part) is ToolCall:
-            calls.append(part)
-            unplaced[part.id] = part
-    length, call_slots = 0, []
-    for slot in slots:
-        length += slot.get("length", 0)
-        if "call" in slot:
-            call_slots.append(slot["call"])
-    if len(calls) == len(call_slots) and unplaced.keys() != set(call_slots):  # The client rewrote the ids.
-        unplaced = dict(zip(call_slots, calls, strict=True))
-    text = "".join([part.text for part in texts]) if texts else ""
-    intact = len(text) == length
-
+    if len(parts) == len(slots) == 1 and type(parts[0]) is ToolCall and "call" in slots[0]:
+        return [(parts[0], slots[0])]  # Most turns of a tool loop.
+    texts = [part for part in parts if type(part) is Text]
+    text = "".join([part.text for part in texts])
+    intact = len(text) == sum([slot.get("length", 0) for slot in slots])
+    unplaced = _calls_by_issued_id(parts, slots)
     woven: list[tuple[Part | Native, Slot]] = []
     edited = [] if intact else [(part, _NO_SLOT) for part in texts]
     placed = set()
@@ -253,3 +241,11 @@ def _weave(parts: list[Part], slots: list[Slot]) -> list[tuple[Part | Native, Sl
         if type(part) is not Text and id(part) not in placed:
             woven.append((part, _NO_SLOT))
     return woven
+
+
+def _calls_by_issued_id(parts: list[Part], slots: list[Slot]) -> dict[str, ToolCall]:
+    calls = [part for part in parts if type(part) is ToolCall]
+    by_id = {call.id: call for call in calls}
+    issued = [slot["call"] for slot in slots if "call" in slot]
+    are_rewritten = len(calls) == len(issued) and by_id.keys() != set(issued)
+    return dict(zip(issued, calls, strict=True)) if are_rewritten else by_id

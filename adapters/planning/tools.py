@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
+import orjson
+
 from adapters.catalog import Model
 from adapters.conversation import Conversation, JsonOutput, Tool
 from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json, Packed, pack, write_text
+from adapters.jsonio import Json
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.history import upstream_name
 from adapters.schema import Dialect, Fitted, SchemaError, fit
 
 ANSWER_TOOL = "final_answer"
-NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 # What Claude will compile for one request: schemas, optional parameters, parameters with unions.
 _CLAUDE_STRICT_ROOM = (20, 24, 16)
 
@@ -84,9 +85,10 @@ class Tooling:
                 tools = []
         crowded = not profile.json_with_tools and (tools or conversation.web_search is not None)
         native = not crowded and self._may_constrain and (profile.json_schema if wanted.schema else profile.json_object)
-        fitted = self._fit(wanted.schema, "response_format", object_root=False) if wanted.schema else None
-        if native and wanted.schema and self._is_claude:
-            fitted = self._fit_strictly(wanted.schema, object_root=False)
+        schema = orjson.dumps(wanted.schema) if wanted.schema else b""
+        fitted = self._fit(schema, None) if schema else None
+        if native and schema and self._is_claude:
+            fitted = self._fit_strictly(schema, object_root=False)
             native = fitted is not None
         if native:
             self.json_mode, self.json_schema = True, fitted
@@ -100,20 +102,20 @@ class Tooling:
         if crowded and tools and is_object and self._may_force and ANSWER_TOOL not in self.client_names:
             self.guarantees.answer_tool, self.choice = ANSWER_TOOL, "required"
             purpose = f"Call this alone, once no other tool is needed, to give your answer. {wanted.description or ''}"
-            return [*tools, Tool(ANSWER_TOOL, purpose.strip(), pack(wanted.schema))]
+            return [*tools, Tool(ANSWER_TOOL, purpose.strip(), schema)]
         words = "Reply with one JSON object and nothing else: no prose and no code fence."
         words = f"You may call tools first. {words}" if tools else words
-        schema = f"\nJSON Schema: {write_text(wanted.schema)}" if wanted.schema else ""
-        self.instructions.append(f"{words} {wanted.description or ''}".strip() + schema)
+        shown = f"\nJSON Schema: {schema.decode()}" if schema else ""
+        self.instructions.append(f"{words} {wanted.description or ''}".strip() + shown)
         return tools
 
     def _declare(self, tool: Tool) -> Declaration:
-        schema = tool.parameters or NO_PARAMETERS
+        schema = tool.parameters
         strict = tool.strict and self._may_constrain and self._model.profile.strict_tools
         fitted = self._fit_strictly(schema, object_root=True) if strict and self._is_claude else None
         if fitted is None:
             strict = strict and self._model.upstream == "gemini"
-            fitted = self._fit(schema, "tools", object_root=True, tool=tool.name)
+            fitted = self._fit(schema, tool.name)
         if tool.strict and not (strict and fitted.exact):
             self.guarantees.strict[tool.name] = schema
         return Declaration(upstream_name(tool.name), tool.description, fitted, strict, tool.cache)
@@ -126,14 +128,16 @@ class Tooling:
             self.choice, self.named = "auto", None
         self.guarantees.single_call = bool(tools) and not self._conversation.parallel_calls
 
-    def _fit(self, schema: Json | Packed, param: str, *, object_root: bool, tool: str | None = None) -> Fitted:
+    def _fit(self, schema: bytes, tool: str | None) -> Fitted:
+        """The named tool's schema, or else the response format's."""
         try:
-            return fit(schema, self._dialect, object_root=object_root)
+            return fit(schema, self._dialect, object_root=tool is not None)
         except SchemaError as error:
-            whose = f"The tool {tool[:200]!r}" if tool else "The response format"
+            whose = "The response format" if tool is None else f"The tool {tool[:200]!r}"
+            param = "response_format" if tool is None else "tools"
             raise invalid(f"{whose} has a schema that cannot work. {error}", param, "invalid_schema") from None
 
-    def _fit_strictly(self, schema: Json | Packed, *, object_root: bool) -> Fitted | None:
+    def _fit_strictly(self, schema: bytes, *, object_root: bool) -> Fitted | None:
         """None if Claude's grammar cannot hold this schema, or has no room left for it."""
         try:
             fitted = fit(schema, "claude-strict", object_root=object_root)

@@ -34,14 +34,14 @@ _outcomes: LRUCache[tuple[bytes, Dialect, bool], tuple[Fitted | str, int]] = LRU
 )
 
 
-def fit(schema: Json | Packed, dialect: Dialect, *, object_root: bool) -> Fitted:
-    """The schema as the dialect can read it. With `object_root`, as the arguments of a tool."""
-    key = (orjson.dumps(schema), dialect, object_root)
+def fit(source: bytes, dialect: Dialect, *, object_root: bool) -> Fitted:
+    """The written schema as the dialect can read it. With `object_root`, as the arguments of a tool."""
+    key = (source, dialect, object_root)
     try:
         outcome = _outcomes[key][0]
     except KeyError:
         outcome, written = _attempt(*key)
-        size = _MEMORY_PER_ENTRY + len(key[0]) + written * _MEMORY_PER_JSON_BYTE
+        size = _MEMORY_PER_ENTRY + len(source) + written * _MEMORY_PER_JSON_BYTE
         if size <= CACHE_BYTES:
             _outcomes[key] = (outcome, size)
     if isinstance(outcome, str):
@@ -51,7 +51,6 @@ def fit(schema: Json | Packed, dialect: Dialect, *, object_root: bool) -> Fitted
 
 def _attempt(source: bytes, dialect: Dialect, object_root: bool) -> tuple[Fitted | str, int]:
     try:
-        # Read from the bytes, so that the result shares nothing with the caller's object.
         walker = Walker(read(orjson.loads(source)), RULES[dialect])
         schema = walker.run(object_root=object_root)
         encoded = orjson.dumps(schema)

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from cachetools import LRUCache, cached
 
-from adapters.jsonio import Json, Packed
 from adapters.schema import workload
 from adapters.schema.document import Document, SchemaError, read
 
@@ -22,11 +21,11 @@ _MAX_EXPLAINED_STEPS = 5000  # A union's error holds the errors of all its branc
 _MAX_BACKTRACKS = 20_000
 
 
-def violation(schema: Json | Packed, value: Any) -> str | None:
-    """Why the value breaks the schema, if it does. Raises SchemaError if the schema itself cannot work."""
+def violation(source: bytes, value: Any) -> str | None:
+    """Why the value breaks the written schema, if it does. Raises SchemaError if the schema itself cannot work."""
     import jsonschema_rs
 
-    validator, document, _ = _compiled(orjson.dumps(schema))
+    validator, document, _ = _compiled(source)
     try:
         size = len(orjson.dumps(value))
     except orjson.JSONEncodeError:

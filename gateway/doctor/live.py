@@ -69,7 +69,7 @@ async def structured_output(trial: Trial) -> str:
     wanted = {"type": "json_schema", "json_schema": {"name": "capital", "schema": _SCHEMA, "strict": True}}
     answer = await _answer(trial, [_user("Name the capital of France.")], response_format=wanted)
     try:
-        problem = violation(_SCHEMA, orjson.loads(answer))
+        problem = violation(orjson.dumps(_SCHEMA), orjson.loads(answer))
     except orjson.JSONDecodeError:
         raise _wrong("The reply is not JSON.") from None
     if problem:

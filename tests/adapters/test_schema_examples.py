@@ -7,7 +7,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
-from adapters.schema import SchemaError, fit, violation
+from adapters.schema import SchemaError
+from tests.support.schemas import fit, violation
 
 DIALECTS = ["gemini", "claude", "claude-strict", "openapi"]
 STRING = {"type": "string"}
@@ -196,7 +197,7 @@ def test_an_equal_schema_is_fitted_once():
 
 
 def test_fitting_loads_no_validator():
-    code = "import sys, adapters.schema as s; s.fit({}, 'gemini', object_root=True); print(*sys.modules)"
+    code = "import sys, adapters.schema as s; s.fit(b'{}', 'gemini', object_root=True); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "adapters.schema" in loaded
     assert "jsonschema" not in loaded

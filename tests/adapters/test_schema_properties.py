@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from adapters.schema import SchemaError, fit, violation
+from adapters.schema import SchemaError
+from tests.support.schemas import fit, violation
 
 DIALECTS = ["gemini", "claude", "claude-strict", "openapi"]
 COMMON = "type title description format enum anyOf items minItems properties required additionalProperties "

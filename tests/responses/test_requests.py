@@ -182,6 +182,5 @@ def test_any_damage_is_a_400_or_harmless(dice):
         assert error.param
     else:
         assert all(
-            type(tool.name) is str and type(orjson.loads(orjson.dumps(tool.parameters or {}))) is dict
-            for tool in conversation.tools
+            type(tool.name) is str and type(orjson.loads(tool.parameters)) is dict for tool in conversation.tools
         )

@@ -1,5 +1,6 @@
 """A chat request's messages, as neutral ones."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from adapters.conversation import Adjustments, Media, MediaKind, Message, Part, Text, ToolCall, ToolResult
@@ -19,11 +20,13 @@ def read_messages(messages: list[ChatMessage], adjustments: Adjustments) -> list
 
 def read_arguments(arguments: str | Json | None, adjustments: Adjustments) -> Json:
     """A model may have written broken arguments. Refusing them now would end the conversation for good."""
-    if not isinstance(arguments, str):
+    if not (arguments and isinstance(arguments, str)):
         return arguments or {}
     try:
-        return read_object(arguments) if arguments.strip() not in ("", "null") else {}
+        return read_object(arguments)
     except ApiError:
+        if arguments.strip() in ("", "null"):
+            return {}
         adjustments["arguments"] = "a call's arguments are not a JSON object, so they were sent as text"
         return {"unparsed_arguments": arguments}
 
@@ -31,21 +34,22 @@ def read_arguments(arguments: str | Json | None, adjustments: Adjustments) -> Js
 def _message(message: ChatMessage, index: int, adjustments: Adjustments) -> Message:
     role, content = message["role"], message.get("content")
     said: list[Text | Media]
-    if isinstance(content, list):
-        said = [_part(part, f"messages[{index}].content[{number}]") for number, part in enumerate(content)]
+    if not content:
+        said = []
+    elif isinstance(content, str):
+        said = [Text(content)]
     else:
-        said = [Text(content)] if content else []
+        said = _parts(content, f"messages[{index}].content")
     mark = message.get("cache_control")
     if role == "tool":
         if (call_id := message.get("tool_call_id")) is None:
             raise invalid("A tool message needs a 'tool_call_id'.", f"messages[{index}].tool_call_id")
-        return Message("user", [ToolResult(call_id, said, cache=mark)])
+        return Message("user", [ToolResult(call_id, said, False, mark)])
     if message.get("name"):
         adjustments["messages.name"] = "Vertex AI's models have no field for a speaker's name"
     read = _assistant(message, index, [*said], adjustments) if role == "assistant" else Message("user", [*said])
     if role in ("system", "developer"):
-        if shown := next((part for part in said if type(part) is Media), None):
-            raise unsupported("A system message can hold only text.", shown.param)
+        media.refuse_in_system(said)
         read.role = "system"
     if mark and read.parts:
         read.parts[-1].cache = mark
@@ -57,15 +61,17 @@ def _assistant(message: ChatMessage, index: int, parts: list[Part], adjustments:
         raise unsupported("'function_call' is retired. Use 'tool_calls'.", f"messages[{index}].function_call")
     if refusal := message.get("refusal"):
         parts.append(Text(refusal))
-    read = Message("assistant", parts, reasoning=message.get("reasoning_content"))
+    read = Message("assistant", parts, None, message.get("reasoning_content"))
     if extra := message.get("extra_content"):
         read.signed = SignedTurn.from_token((extra.get("anthropic") or {}).get("signed_turn") or "")
         if parts and type(last := parts[-1]) is Text:
             last.signature = _thought_signature(extra)
-    for number, image in enumerate(message.get("images") or ()):
-        parts.append(made := _part(image, f"messages[{index}].images[{number}]"))
-        made.signature = _thought_signature(image.get("extra_content") or {})
-    parts += [_call(call, adjustments) for call in message.get("tool_calls") or ()]
+    if images := message.get("images"):
+        for image, made in zip(images, _parts(images, f"messages[{index}].images"), strict=True):
+            made.signature = _thought_signature(image.get("extra_content") or {})
+            parts.append(made)
+    for call in message.get("tool_calls") or ():
+        parts.append(_call(call, adjustments))
     return read
 
 
@@ -78,6 +84,10 @@ def _call(call: Call, adjustments: Adjustments) -> ToolCall:
 
 def _thought_signature(extra: Signatures) -> str | None:
     return (extra.get("google") or {}).get("thought_signature")
+
+
+def _parts(parts: Sequence[ContentPart], param: str) -> list[Text | Media]:
+    return [_part(part, f"{param}[{number}]") for number, part in enumerate(parts)]
 
 
 def _part(part: ContentPart, param: str) -> Text | Media:

@@ -4,13 +4,13 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from adapters.conversation import Conversation, JsonOutput, Tool
+from adapters.conversation import Conversation, JsonOutput, Tool, write_parameters
 from adapters.errors import invalid, unsupported
 from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
 from adapters.fronts.validation import validate
-from adapters.jsonio import MAX_FIELD_NAME, Json, pack
+from adapters.jsonio import MAX_FIELD_NAME, Json
 
 _KNOBS = {
     "temperature": 1,
@@ -110,7 +110,7 @@ def _read_tools(request: ChatRequest, conversation: Conversation) -> None:
             Tool(
                 function["name"],
                 function.get("description"),
-                pack(function.get("parameters")),
+                write_parameters(function.get("parameters")),
                 bool(function.get("strict")),
                 tool.get("cache_control"),
             )

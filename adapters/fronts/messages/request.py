@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from adapters.conversation import Conversation, JsonOutput, Message, Text, Tool
+from adapters.conversation import Conversation, JsonOutput, Message, Text, Tool, write_parameters
 from adapters.errors import invalid, unsupported
 from adapters.fronts.chat.request import read_options
 from adapters.fronts.chat.shapes import SharedOptions
@@ -10,7 +10,7 @@ from adapters.fronts.messages.betas import fold_beta_fields
 from adapters.fronts.messages.blocks import read_message
 from adapters.fronts.messages.shapes import Envelope, MessagesRequest, Reasoning, ToolSpec
 from adapters.fronts.validation import validate
-from adapters.jsonio import Json, pack, write_text
+from adapters.jsonio import Json, write_text
 
 _KNOBS = {"temperature": 1, "top_p": 1, "top_k": None}
 _GOOGLES = ("google", "labels")
@@ -127,4 +127,4 @@ def _function(tool: ToolSpec, param: str) -> Tool:
     description = tool.get("description")
     if examples := tool.get("input_examples"):
         description = f"{description or ''}\nExamples of its input: {write_text(examples)}".strip()
-    return Tool(tool["name"], description, pack(tool["input_schema"]), bool(tool.get("strict")))
+    return Tool(tool["name"], description, write_parameters(tool["input_schema"]), bool(tool.get("strict")))

@@ -52,8 +52,8 @@ class Transcript:
         if role == "assistant":
             self._assistant().parts += parts
             return
-        if role != "user" and (shown := next((part for part in parts if type(part) is Media), None)):
-            raise unsupported("A system message can hold only text.", shown.param)
+        if role != "user":
+            media.refuse_in_system(parts)
         self._turn = None
         self._messages.append(Message("user" if role == "user" else "system", [*parts]))
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from adapters.conversation import Conversation, Tool
+from adapters.conversation import Conversation, Tool, write_parameters
 from adapters.errors import invalid, unsupported
 from adapters.fronts.responses.shapes import ToolChoice
-from adapters.jsonio import Json, pack
+from adapters.jsonio import Json
 
 TOOL_SEARCH = "tool_search"
 CUSTOM_INPUT = "input"
@@ -103,7 +103,7 @@ def _offer(offered: Json, toolbox: Toolbox, conversation: Conversation) -> None:
         elif kind == TOOL_SEARCH and tool.get("execution") != "client":
             raise unsupported("Vertex AI has no hosted 'tool_search'. Set its 'execution' to 'client'.", "tools")
         description = "\n\n".join(filter(None, words)) or None
-        conversation.tools.append(Tool(name, description, pack(parameters), bool(tool.get("strict"))))
+        conversation.tools.append(Tool(name, description, write_parameters(parameters), bool(tool.get("strict"))))
         toolbox[name] = ClientTool(kind, tool["name"], tool["namespace"])
 
 
