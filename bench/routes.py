@@ -39,13 +39,16 @@ class Side:
     relayed: bool
     runs: list[Run] = field(default_factory=list)
 
+    def cost_over(self, other: "Side") -> float:
+        """Taken turn by turn."""
+        return median(own.cpu_ms / its.cpu_ms for own, its in zip(self.runs, other.runs, strict=True))
+
 
 @dataclass
 class Bench:
     lab: Lab
     upstream: Upstream
     options: argparse.Namespace
-    costs: dict[str, float] = field(default_factory=dict)
     failed: bool = False
 
     async def run(self, names: list[str]) -> None:
@@ -97,7 +100,10 @@ class Bench:
     async def _measure(self, name: str, gateway: Server, relay: Server) -> str:
         scenario = SCENARIOS[name]
         call, relayed_call = await scenario.calls(gateway, self.upstream)
-        ours, floor = sides = Side(gateway, call, False), Side(relay, relayed_call, True)
+        ours, floor = sides = [Side(gateway, call, False), Side(relay, relayed_call, True)]
+        if name.endswith("/large"):
+            usual, _ = await SCENARIOS[name.replace("/large", "/usual")].calls(gateway, self.upstream)
+            sides.append(Side(gateway, usual, False))
         if not scenario.ramp:
             for side in reversed(sides):
                 await self.upstream.set(Shape(call=scenario.shape.call, delay=scenario.shape.delay))
@@ -105,7 +111,7 @@ class Bench:
             await calls.check_signatures(self.upstream, scenario.signatures)
         most_open = []
         for _ in range(1 if scenario.ramp else self.options.repeats):
-            for side in sides:  # In turn, so that a slow spell of the machine hits both.
+            for side in sides:  # In turn, so that a slow spell of the machine hits them all.
                 await self.upstream.set(scenario.shape)
                 seconds = max(self.options.seconds, 4 * scenario.shape.delay)
                 run = await saturate(side.server, side.call, scenario.connections, seconds, scenario.ramp)
@@ -113,22 +119,22 @@ class Bench:
                 most_open.append((await self.upstream.seen())["most_streams"])
 
         units = scenario.shape.events if name.startswith("events/") else 1
-        our_costs, floor_costs = ([1000 * run.cpu_ms / units for run in side.runs] for side in sides)
-        self.costs[name] = median(our_costs)
-        ratio = median(our / least for our, least in zip(our_costs, floor_costs, strict=True))
+        our_costs, floor_costs = ([1000 * run.cpu_ms / units for run in side.runs] for side in (ours, floor))
+        ratio = ours.cost_over(floor)
         return report.row(
             name,
             report.number(len(call.wire) / 1000),
             report.spread(our_costs),
             report.spread(floor_costs),
             f"**{ratio:.2f}**" if ratio > MOST_OVER_RELAY else f"{ratio:.2f}",
-            await self._notes(name, ours, floor, most_open[0]),
+            await self._notes(name, sides, most_open[0]),
         )
 
-    async def _notes(self, name: str, ours: Side, floor: Side, most_open: int) -> str:
+    async def _notes(self, name: str, sides: list[Side], most_open: int) -> str:
+        ours, floor, *smaller = sides
         scenario, notes = SCENARIOS[name], []
-        if name.endswith("/large") and (usual := self.costs.get(name.replace("/large", "/usual"))):
-            growth = self.costs[name] / usual
+        for usual in smaller:
+            growth = ours.cost_over(usual)
             notes.append(f"{growth:.1f}x usual: {report.verdict(growth <= MOST_GROWTH)}")
         if scenario.image_mb or name.endswith("/2048"):
             stalls = [await self._longest_stall_ms(side) for side in (ours, floor) * STALL_REPEATS]

@@ -34,6 +34,8 @@ class Scenario:
     connections: int = 16
     limited: Store | None = None
     """The store, for a key with every limit."""
+    stored: bool = False
+    """Whether a response is stored, as it is by default."""
     alone: bool = False
     """It gets servers of its own, so that their peak memory is its doing."""
     ramp: float = 0
@@ -52,6 +54,8 @@ class Scenario:
         ids = await calls.mint(gateway, upstream, self.provider, self.size * AGENT_TURNS)
         history = History(self.size * AGENT_TOOLS, ids, self.image_mb)
         ours = calls.call(self.front, self.provider, history, stream=self.stream)
+        if self.stored:
+            ours = Call(ours.path, ours.body | {"store": True}, ours.expected)
         if self.limited:
             ours.headers["authorization"] = f"Bearer {LIMITED_KEY}"
         return ours, calls.call(self.front, self.provider, history, stream=self.stream, relayed=True)
@@ -74,6 +78,8 @@ def _scenarios() -> dict[str, Scenario]:
         every[f"tool-call/{provider}"] = Scenario(provider=provider, size=1, shape=Shape(call=True))
     for provider in ("gemini", "claude"):
         every[f"image/{provider}"] = Scenario(provider=provider, image_mb=20, connections=1, alone=True)
+    for size in ("small", "usual"):
+        every[f"stored/{size}"] = Scenario("responses", size=SIZES[size], stored=True, alone=True)
     every["limits/sqlite"] = Scenario(limited="sqlite", alone=True)
     every["limits/redis"] = Scenario(limited="redis", alone=True)
     every["slow-replies"] = Scenario(shape=Shape(delay=0.5), connections=500, alone=True)
