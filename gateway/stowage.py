@@ -11,9 +11,9 @@ Reread = Callable[[], Conversation]
 LEAST_MESSAGES = 10
 
 
-def is_long(conversation: Conversation) -> bool:
+def is_long(messages: object) -> bool:
     """A short one is too few objects to be worth keeping the bytes for."""
-    return len(conversation.messages) >= LEAST_MESSAGES
+    return isinstance(messages, list) and len(messages) >= LEAST_MESSAGES
 
 
 class Stowage:

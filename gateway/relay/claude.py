@@ -104,10 +104,7 @@ class AnthropicCall(ClaudeCall):
         return super().amend(error)
 
     def affinity(self) -> bytes:
-        """The text of the first message, which later turns leave as it is."""
-        opening = validate(Envelope, {"messages": self._body.get("messages")})["messages"][:1]
-        blocks = [block for message in opening for block in claude.as_blocks(message["content"])]
-        return "".join([str(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()
+        return opening_of(self._body)
 
     async def _adapt(self, body: Json, betas: list[str], target: Target, adjustments: Adjustments) -> list[str]:
         model, route = target.model, self._route
@@ -140,3 +137,10 @@ class AnthropicCall(ClaudeCall):
 def stands_in(model: Model, route: Route) -> bool:
     """Whether the request that reaches it is not just what the client wrote for it."""
     return bool(route.alias.model or route.alias.defaults) or model.id != route.model.id
+
+
+def opening_of(body: Json) -> bytes:
+    """The text of the first message, which later turns leave as it is."""
+    opening = validate(Envelope, {"messages": body.get("messages")})["messages"][:1]
+    blocks = [block for message in opening for block in claude.as_blocks(message["content"])]
+    return "".join([str(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()

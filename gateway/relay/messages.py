@@ -1,6 +1,6 @@
 """A Messages request's way through the pipeline: relayed to Claude and translated for the rest, attempt by attempt."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from adapters.usage import Usage
 from gateway import pipeline
 from gateway.conversing import TranslatedCall
 from gateway.relay.call import RelayedCall
-from gateway.relay.claude import AnthropicCall
+from gateway.relay.claude import AnthropicCall, opening_of
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.routing import Route
 from gateway.vertex.targets import Target
@@ -30,13 +30,16 @@ from gateway.web.request import Request
 class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
     """The body is decoded only when a model needs that, as Claude takes much that no other can."""
 
-    def __init__(self, request: Request, route: Route, body: Json) -> None:
+    def __init__(self, request: Request, route: Route, body: Json, reread: Callable[[], Json] | None) -> None:
+        """With `reread`, it lets go of the body once that is translated."""
         self._request = request
         self._route = route
-        self._body = body
-        self._relayed = AnthropicCall(request, route, body)
+        self.stream = body.get("stream") is True
+        self._body: Callable[[], Json] = lambda: body
+        self._reread = reread
+        self._relayed: AnthropicCall | None = None
         self._translated: TranslatedCall | None = None
-        self._current: AnthropicCall | TranslatedCall = self._relayed
+        self._current: AnthropicCall | TranslatedCall
         self._checked: messages.MessagesRequest
 
     @property
@@ -45,14 +48,19 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
 
     async def build(self, target: Target) -> Outbound:
         if target.model.upstream == "claude":
-            self._current = self._relayed
+            self._current = self._relayed = self._relayed or AnthropicCall(self._request, self._route, self._body())
         else:
             require_text(target.model)
-            if self._translated is None:
-                conversation, self._checked = await _decode(self._request, self._body)
-                self._translated = TranslatedCall(self._request, self._route, conversation)
-            self._current = self._translated
+            self._current = self._translated = self._translated or await self._translate()
         return await self._current.build(target)
+
+    async def _translate(self) -> TranslatedCall:
+        conversation, self._checked = await _decode(self._request, self._body())
+        self._checked["messages"], self._checked["tools"] = [], []  # The writer needs neither.
+        if not (reread := self._reread):
+            return TranslatedCall(self._request, self._route, conversation)
+        self._body = reread
+        return TranslatedCall(self._request, self._route, conversation, reread=lambda: messages.decode(reread())[0])
 
     def read(self, reply: Reply) -> AsyncGenerator[bytes | list[ChoiceEvent]]:
         return self._current.read(reply)
@@ -67,18 +75,17 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
         return self._current.take_sequel()
 
     def affinity(self) -> bytes:
-        return self._relayed.affinity()
+        return opening_of(self._body())
 
     async def answer(self) -> AsyncGenerator[bytes]:
         """The client's frames, or its plain reply in one piece."""
-        stream = self._relayed.stream
         writer: messages.MessagesWriter | None = None
         events: list[Event] = []
         async with aclosing(pipeline.run(self._request, self._route, self)) as outputs:
             async for output in outputs:
                 if isinstance(output, bytes):
                     yield output
-                elif stream:
+                elif self.stream:
                     writer = writer or self._writer()
                     if frames := writer.stream([*output]):
                         yield frames
@@ -90,7 +97,7 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
             return
         writer = writer or self._writer()
         events.append(Totals(self._current.used, self._request.cost))
-        yield writer.stream(events) if stream else orjson.dumps(writer.plain(events))
+        yield writer.stream(events) if self.stream else orjson.dumps(writer.plain(events))
 
     def _writer(self) -> messages.MessagesWriter:
         assert self._request.target

@@ -20,7 +20,7 @@ async def create_completion(request: Request) -> Response:
     body, route = routed(request, raw)
     conversation, checked = chat.decode(body)
     writer = chat.ChatWriter(checked, request.id.removeprefix("req_"), int(time.time()))
-    reread = partial(_reread, request, raw) if is_long(conversation) else None
+    reread = partial(_reread, request, raw) if is_long(conversation.messages) else None
     del raw, body, checked  # Freed now, their memory is still in the CPU's cache when the translation needs it.
     await pipeline.admit(request, route, "chat")
     return await answer(converse(request, route, conversation, reread), writer, stream=conversation.stream)

@@ -1,14 +1,17 @@
 """Anthropic's Messages API."""
 
+from functools import partial
+
 from adapters.fronts.dialects import ANTHROPIC
 from adapters.fronts.messages import MessagesRequest, fold_chat_fields
 from adapters.fronts.messages.request import require_limit
 from adapters.jsonio import Json
 from gateway import pipeline
 from gateway.relay import messages
+from gateway.stowage import is_long
 from gateway.vertex.routing import Route
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import read_routed
+from gateway.web.fronts import routed
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response
 
@@ -18,24 +21,31 @@ async def create_message(request: Request) -> Response:
 
     Claude gets the request nearly as it is, so it also takes what is not shown here.
     """
-    body, route = await _read(request)
+    raw = await request.body()
+    body, route = _read(request, raw)
     require_limit(body)
     await pipeline.admit(request, route, "chat")
-    pieces = messages.MessagesCall(request, route, body).answer()
-    if body.get("stream") is True:
-        return EventStream(pieces)
-    return Response(b"".join([piece async for piece in pieces]))
+    is_stowed = route.model.upstream != "claude" and is_long(body.get("messages"))
+    call = messages.MessagesCall(request, route, body, partial(_reread, request, raw) if is_stowed else None)
+    del raw, body
+    if call.stream:
+        return EventStream(call.answer())
+    return Response(b"".join([piece async for piece in call.answer()]))
 
 
 async def count_tokens(request: Request) -> Response:
     """Count a message's input tokens. For open models the count is an estimate."""
-    body, route = await _read(request)
+    body, route = _read(request, await request.body())
     await pipeline.admit(request, route, "chat")
     return Response(await messages.count_tokens(request, route, body))
 
 
-async def _read(request: Request) -> tuple[Json, Route]:
-    body, route = await read_routed(request)
+def _reread(request: Request, raw: bytes) -> Json:
+    return _read(request, raw)[0]
+
+
+def _read(request: Request, raw: bytes) -> tuple[Json, Route]:
+    body, route = routed(request, raw)
     return (fold_chat_fields(body) if route.alias.defaults else body), route
 
 

@@ -32,7 +32,7 @@ async def create_response(request: Request) -> Response:
     writer = responses.ResponsesWriter(checked, toolbox, mint_response_id(), int(time.time()))
     reread = None
     if not writer.response["store"]:
-        if items is given and not earlier and is_long(conversation):
+        if items is given and not earlier and is_long(conversation.messages):
             reread = partial(_reread, request, raw)
         items = []
     del raw, body, checked, given, earlier  # Only what is to be stored is held through the wait.

@@ -3,6 +3,7 @@
 import base64
 import json
 
+import anthropic
 import openai
 import pytest
 from starlette.responses import Response
@@ -84,6 +85,35 @@ def test_a_retried_response_sends_the_same_request(gateway, vertex, source, stor
     assert refused["body"] == served["body"]
     assert ("Remember me" in json.dumps(served["body"])) == (source != "input")
     assert [tool.name for tool in reply.tools] == ["get_weather"]
+
+
+def test_a_retried_message_sends_the_same_request_and_its_fallback_gets_it_whole(serve, vertex):
+    vertex.script({"model": "gemini", "status": 503, "times": None})
+    body = {"model": GEMINI, "max_tokens": 2000, "messages": [*SMALL_TALK, user("Hi")]}
+    tools = [{"name": "get_weather", "input_schema": WEATHER["function"]["parameters"]}]
+    assert serve().http.post("/v1/messages", json=body | {"tools": tools}).status_code == 503
+    first, *later = [request["body"] for request in vertex.requests()]
+    assert (len(first["contents"]), len(first["tools"])) == (len(SMALL_TALK) + 1, 1)
+    assert later and all(each == first for each in later)
+
+    served = serve(models={GEMINI: {"fallbacks": [CLAUDE]}})
+    assert served.http.post("/v1/messages", json=body | {"tools": tools}).headers["x-gateway-model"] == CLAUDE
+    sent = vertex.last()["body"]
+    assert (len(sent["messages"]), len(sent["tools"])) == (len(SMALL_TALK) + 1, 1)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_message_that_goes_on_counts_every_call(gateway, vertex, stream):
+    client = anthropic.Anthropic(base_url=gateway.url, api_key="unused").messages
+    asked = {"model": "gemini-4-argon", "max_tokens": 2000, "messages": [*SMALL_TALK, user("[continue=2]")]}
+    if stream:
+        with client.stream(**asked) as events:
+            reply = events.get_final_message()
+    else:
+        reply = client.create(**asked)
+    assert reply.content[-1].text == "[emulated] You said: [continue=2]"
+    assert [len(request["body"]["contents"]) for request in vertex.requests()] == [len(SMALL_TALK) + 1] * 3
+    assert reply.usage.input_tokens > 3 * 100 * len(SMALL_TALK)
 
 
 def test_a_sequel_keeps_its_prompt_when_another_choice_fetches_media(serve, vertex):

@@ -50,18 +50,17 @@ def check(body: Json) -> tuple[ResponsesRequest, list[Json]]:
             raise unsupported(f"Vertex AI has nothing like '{name}'. {instead}", name)
     if body.get("input") in (None, []) and not body.get("previous_response_id") and not body.get("instructions"):
         raise invalid("Missing required parameter: 'input'.", "input", "missing_required_parameter")
-    for param, tool in _objects(body, "tools"):
+    for number, tool in _objects(body, "tools"):
         if isinstance(kind := tool.get("type"), str) and kind not in TOOL_TYPES:
-            raise unsupported(f"Vertex AI has no tool of the type {kind[:100]!r}.", param)
+            raise unsupported(f"Vertex AI has no tool of the type {kind[:100]!r}.", f"tools[{number}]")
         if "function" in tool and "name" not in tool:
-            raise invalid(
-                "Here a tool's 'name' and 'parameters' stand beside its 'type', unlike in chat.", f"{param}.name"
-            )
-    for param, item in _objects(body, "input"):
+            message = "Here a tool's 'name' and 'parameters' stand beside its 'type', unlike in chat."
+            raise invalid(message, f"tools[{number}].name")
+    for number, item in _objects(body, "input"):
         if item.get("type") is None:
             item["type"] = "item_reference" if "id" in item and "role" not in item else "message"
         elif isinstance(kind := item["type"], str) and kind not in ITEM_TYPES:
-            raise unsupported(f"Vertex AI cannot read an item of the type {kind[:100]!r}.", param)
+            raise unsupported(f"Vertex AI cannot read an item of the type {kind[:100]!r}.", f"input[{number}]")
     if body.get("service_tier") in ("fast", "ultrafast"):
         body["service_tier"] = "priority"
     request = validate(ResponsesRequest, body)
@@ -95,9 +94,9 @@ def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) ->
     return conversation, toolbox
 
 
-def _objects(body: Json, name: str) -> list[tuple[str, Json]]:
+def _objects(body: Json, name: str) -> list[tuple[int, Json]]:
     listed = body[name] if isinstance(body.get(name), list) else ()
-    return [(f"{name}[{number}]", each) for number, each in enumerate(listed) if isinstance(each, dict)]
+    return [(number, each) for number, each in enumerate(listed) if isinstance(each, dict)]
 
 
 def _read_output(request: ResponsesRequest, conversation: Conversation) -> None:
