@@ -43,7 +43,7 @@ def serve(source: Source, *, demo: bool = False) -> None:
     with temporary_folder("--workers") if settings.workers > 1 else nullcontext() as folder:
         print(greeting(gateway, listener, operations, warnings, demo=demo), flush=True)
         if folder:
-            _supervise(partial(_work, source, listener, operations, Path(folder)), settings, listener)
+            _supervise(partial(_work, source, listener, operations, Path(folder)), source, settings, listener)
         else:
             Worker(gateway, operations).run([listener])
 
@@ -112,7 +112,14 @@ def _work(source: Source, listener: socket.socket, operations: socket.socket | N
         pass
 
 
-def _supervise(work: Callable[[], None], settings: Settings, listener: socket.socket) -> None:
+def _lock_if_keyed(source: Source) -> None:
+    """For keys that were added since the start: a later worker must not be open if they are taken out again."""
+    with suppress(Exception):  # The workers report a bad file.
+        if not source.flags.get("require_keys") and Keyring(source.load()):
+            source.flags["require_keys"] = True
+
+
+def _supervise(work: Callable[[], None], source: Source, settings: Settings, listener: socket.socket) -> None:
     """Keep the workers running until a signal comes, then let them drain."""
 
     def start() -> BaseProcess:
@@ -128,6 +135,7 @@ def _supervise(work: Callable[[], None], settings: Settings, listener: socket.so
     try:
         while not signals:
             if time.monotonic() - checked > RESTART_SECONDS:
+                _lock_if_keyed(source)
                 workers, checked = [worker if worker.is_alive() else start() for worker in workers], time.monotonic()
             time.sleep(0.1)
     finally:

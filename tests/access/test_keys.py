@@ -160,9 +160,14 @@ def test_revoking_every_key_shuts_everyone_out(serve):
     assert served.chat().status_code == 401
 
 
-def test_a_worker_that_starts_after_the_file_lost_its_keys_is_not_open(spawn):
-    served = spawn("--workers", "2", keys=keys())
+@pytest.mark.parametrize("starts_with_keys", [True, False])
+def test_a_worker_that_starts_after_the_file_lost_its_keys_is_not_open(spawn, starts_with_keys):
+    served = spawn("--workers", "2", keys=keys() if starts_with_keys else None)
     served.http.headers["connection"] = "close"
+    if not starts_with_keys:
+        assert status(served, "stranger") == 200
+        rewrite(served.file, keys=keys())
+        wait_until(lambda: status(served, "stranger") == 401)
     rewrite(served.file, keys=None)
     children = Path(f"/proc/{served.process.pid}/task/{served.process.pid}/children")
     if not children.exists():
