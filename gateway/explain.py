@@ -88,8 +88,8 @@ class Rehearsal:
             except ApiError as error:
                 error.param = conversation.params.get(error.param or "", error.param)
                 raise
-        if self.guard:
-            pipeline.guard_identity(self.guard, target, outbound)
+        if self.guard and pipeline.guard_identity(self.guard, target, outbound):
+            self._notes.append("The gateway would test that the signed URLs work. They have not been tested.")
         if len(route.tiers[0]) > 1:
             self._notes.append("Requests are shared by weight between this target and the others of its priority.")
         return {

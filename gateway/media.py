@@ -5,15 +5,13 @@ Proxy variables are ignored: a proxy resolves names itself, so the address could
 
 import asyncio
 import base64
-import errno
 import re
-import socket
 import ssl
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Any
+from typing import TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
@@ -23,23 +21,14 @@ from yarl import URL
 from adapters.conversation import Media
 from adapters.errors import ApiError, invalid
 from adapters.media_types import UNKNOWN, type_of_bytes, type_of_name
+from gateway.addresses import NOT_PUBLIC, public_socket
 from gateway.settings.media import MediaSettings
 
 _PARALLEL_FETCHES = 8
 _MAX_URL_LENGTH = 16_384
 _REDIRECTS = (301, 302, 303, 307, 308)
-_NOT_PUBLIC = "its address is not public"
 
-_IPV6_UNICAST = ip_network("2000::/3")
-_IPV4_CARRIERS = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
-_ISATAP_MARKS = (b"\x00\x00\x5e\xfe", b"\x02\x00\x5e\xfe")
-# Tunnels, Azure's host agent, and special ranges that some versions of Python call global.
-_SPECIAL = tuple(
-    map(
-        ip_network,
-        ("2001::/23", "2002::/16", "3fff::/20", "168.63.129.16/32", "192.0.0.0/24", "192.88.99.0/24"),
-    )
-)
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,28 +73,17 @@ class MediaFetcher:
 
     async def fetch_all(self, urls: Sequence[str]) -> list[Fetched]:
         """The files, in order. One failure fails them all."""
-        settings = self._settings
-        if len(urls) > settings.max_urls:
-            raise invalid(
-                f"The request has {len(urls)} media URLs to fetch; the limit is {settings.max_urls} (media.max_urls).",
-                code="media_fetch_failed",
-            )
-        budget, slots = _Budget(settings.max_total_bytes), asyncio.Semaphore(_PARALLEL_FETCHES)
-        deadline = asyncio.get_running_loop().time() + settings.timeout_seconds
+        budget, uses = _Budget(self._settings.max_total_bytes), Counter(urls)
+        return await self._visit_all(urls, lambda url: self._fetch(url, uses[url], budget), self._failure)
 
-        async def fetch(url: str, uses: int) -> Fetched:
-            try:
-                async with asyncio.timeout_at(deadline), slots:
-                    return await self._fetch(url, uses, budget)
-            except (_Refused, aiohttp.ClientError, OSError, ValueError) as error:
-                raise self._failure(url, error) from None
+    async def verify(self, claims: Mapping[str, ApiError]) -> None:
+        """Raise a URL's error unless it can be read with no credentials: anyone can make one look signed."""
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = {url: group.create_task(fetch(url, uses)) for url, uses in Counter(urls).items()}
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return [tasks[url].result() for url in urls]
+        def refusal(url: str, error: Exception) -> ApiError:
+            claims[url].message += f" The URL's own authority was not proved: {self._cause(error)}."
+            return claims[url]
+
+        await self._visit_all([*claims], self._touch, refusal)
 
     async def inline(self, wanted: list[Media]) -> None:
         """Replace each one's URL with its data."""
@@ -116,6 +94,47 @@ class MediaFetcher:
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
+
+    async def _visit_all(
+        self, urls: Sequence[str], visit: Callable[[str], Awaitable[Found]], fail: Callable[[str, Exception], ApiError]
+    ) -> list[Found]:
+        settings = self._settings
+        if len(urls) > settings.max_urls:
+            raise invalid(
+                f"The request has {len(urls)} media URLs to fetch; the limit is {settings.max_urls} (media.max_urls).",
+                code="media_fetch_failed",
+            )
+        slots = asyncio.Semaphore(_PARALLEL_FETCHES)
+        deadline = asyncio.get_running_loop().time() + settings.timeout_seconds
+
+        async def within_limits(url: str) -> Found:
+            try:
+                async with asyncio.timeout_at(deadline), slots:
+                    return await visit(url)
+            except (_Refused, aiohttp.ClientError, OSError, ValueError) as error:
+                raise fail(url, error) from None
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = {url: group.create_task(within_limits(url)) for url in dict.fromkeys(urls)}
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [tasks[url].result() for url in urls]
+
+    async def _touch(self, location: str) -> None:
+        """A redirect proves nothing: it may lead to a page for signing in."""
+        async with self._get(location, {"Range": "bytes=0-0"}) as reply:
+            if reply.status not in (200, 206):
+                raise _Refused(f"the server answered HTTP {reply.status}")
+
+    def _get(
+        self, location: str, headers: dict[str, str] | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        url = _parsed(location)
+        allowed = self._is_allowed(url)
+        if url.scheme == "http" and not allowed:
+            raise _Refused(f"{url.host} is reached by plain http; use https, or list it in media.allowed_hosts")
+        return self._session(allowed).get(url, headers=headers, allow_redirects=False)
 
     async def _fetch(self, url: str, uses: int, budget: _Budget) -> Fetched:
         if download := self._cache.get(url):
@@ -129,11 +148,7 @@ class MediaFetcher:
 
     async def _follow(self, location: str, budget: _Budget) -> _Download:
         for _ in range(self._settings.max_redirects + 1):
-            url = _parsed(location)
-            allowed = self._is_allowed(url)
-            if url.scheme == "http" and not allowed:
-                raise _Refused(f"{url.host} is reached by plain http; use https, or list it in media.allowed_hosts")
-            async with self._session(allowed).get(url, allow_redirects=False) as reply:
+            async with self._get(location) as reply:
                 if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                     return await self._read(reply, budget)
                 location = urljoin(location, reply.headers["Location"])
@@ -170,7 +185,7 @@ class MediaFetcher:
             self._sessions[allowed] = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(
                     ssl=ssl.create_default_context(),
-                    socket_factory=None if allowed else _public_socket,
+                    socket_factory=None if allowed else public_socket,
                     limit=0,  # Or one caller's slow server could hold every connection.
                 ),
                 cookie_jar=aiohttp.DummyCookieJar(),
@@ -181,6 +196,10 @@ class MediaFetcher:
         return self._sessions[allowed]
 
     def _failure(self, url: str, error: Exception) -> ApiError:
+        shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url[:_MAX_URL_LENGTH], maxsplit=1)[0], count=1)
+        return invalid(f"Cannot fetch {shown[:200]!r}: {self._cause(error)}.", code="media_fetch_failed")
+
+    def _cause(self, error: Exception) -> str:
         # aiohttp's own messages quote the URL, whose query may be a credential.
         match error:
             case _Refused():
@@ -191,7 +210,7 @@ class MediaFetcher:
                 cause = f"TLS with {error.host} failed; a private authority belongs in SSL_CERT_FILE"
             case aiohttp.ClientConnectorDNSError():
                 cause = f"the name {error.host} does not resolve"
-            case aiohttp.ClientConnectorError() if _NOT_PUBLIC in str(error.os_error):
+            case aiohttp.ClientConnectorError() if NOT_PUBLIC in str(error.os_error):
                 cause = f"{error.host} has no public address; to allow it, list it in media.allowed_hosts"
             case aiohttp.ClientConnectorError():
                 cause = f"{error.host} accepts no connection (media is never fetched through a proxy)"
@@ -199,27 +218,7 @@ class MediaFetcher:
                 cause = "it is not a valid URL, or redirects to one that is not"
             case _:
                 cause = "the reply was cut off or malformed"
-        shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url[:_MAX_URL_LENGTH], maxsplit=1)[0], count=1)
-        return invalid(f"Cannot fetch {shown[:200]!r}: {cause}.", code="media_fetch_failed")
-
-
-def is_public(address: str) -> bool:
-    """Whether an IP address is a global unicast one, and so is any IPv4 address that it carries."""
-    ip = ip_address(address)
-    if isinstance(ip, IPv6Address):
-        if any(ip in network for network in _IPV4_CARRIERS):
-            ip = IPv4Address(ip.packed[12:])
-        elif ip not in _IPV6_UNICAST or ip.packed[8:12] in _ISATAP_MARKS:
-            return False
-    return ip.is_global and not ip.is_multicast and not any(ip in network for network in _SPECIAL)
-
-
-def _public_socket(address_info: tuple[Any, ...]) -> socket.socket:
-    """Sees the very address about to be connected to, so a name cannot change after it is judged."""
-    family, kind, protocol, _, address = address_info
-    if not is_public(address[0]):
-        raise OSError(errno.EACCES, _NOT_PUBLIC)
-    return socket.socket(family, kind, protocol)
+        return cause
 
 
 def _parsed(location: str) -> URL:

@@ -11,7 +11,7 @@ import httpx
 
 from adapters.errors import ApiError, invalid
 from adapters.usage import Usage
-from gateway.access.identity import IdentityGuard
+from gateway.access.identity import Claims, IdentityGuard
 from gateway.access.keys import Caller
 from gateway.exchange import Exchange
 from gateway.vertex.client import UNREACHABLE, Outbound, Reply, transport_failure
@@ -90,8 +90,8 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
             # A fallback that cannot take this request is no fault of the client's.
             await _pause(exchange, attempts.skip(), attempts.failure or refusal)
             continue
-        if gateway.keyring:
-            guard_identity(gateway.identity, target, outbound)
+        if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
+            await gateway.media.verify(claims)
 
         exchange.target = target
         exchange.attempts += 1
@@ -150,11 +150,10 @@ def _affordable(exchange: Exchange, route: Route, targets: list[Target]) -> list
     return [each for each in targets if each.model.id == route.model.id or exchange.gateway.prices.knows(each.model.id)]
 
 
-def guard_identity(guard: IdentityGuard, target: Target, outbound: Outbound) -> None:
-    if outbound.body:
-        guard.check(outbound.body)
+def guard_identity(guard: IdentityGuard, target: Target, outbound: Outbound) -> Claims:
     if target.model.id.startswith("endpoints/"):
         guard.check_endpoint(target.model.id.removeprefix("endpoints/"))
+    return guard.check(outbound.body or {})
 
 
 async def complete(exchange: Exchange, route: Route, call: Call[Output]) -> Output:

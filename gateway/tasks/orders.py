@@ -50,7 +50,7 @@ class Order:
     async def admit(self, request: Request) -> None:
         await pipeline.admit(request, self.route, "chat", "video", "agent")
         if self.is_task and request.gateway.keyring:  # The pipeline would check only once the task is stored.
-            request.gateway.identity.check(self.body)
+            await request.gateway.media.verify(request.gateway.identity.check(self.body))
 
     def draft(self, request: Request) -> Record:
         """Its record, before Vertex has been asked."""

@@ -15,13 +15,13 @@ SIGNATURE = "?X-Goog-Credential=c&X-Goog-Expires=60&X-Goog-Signature=abc"
 
 
 def check(body, **allowed):
-    IdentityGuard(IdentitySettings(**allowed)).check(body)
+    return IdentityGuard(IdentitySettings(**allowed)).check(body)
 
 
 def refusal(body, **allowed):
     """The setting that the refusal names, if there is one."""
     try:
-        check(body, **allowed)
+        assert check(body, **allowed) == {}
     except ApiError as error:
         assert error.status == 403
         return re.search(r"identity\.(\w+)\.$", error.message)[1]
@@ -177,8 +177,6 @@ SCHEMA = {"properties": {"fileUri": {"default": FILE}}}
         part(functionResponse={"name": "f", "response": MENTION}),
         part(inlineData={"mimeType": "image/jpeg", "data": "/9j/4AAQ"}, thoughtSignature="ab/c"),
         file("https://www.youtube.com/watch?v=1"),
-        file(f"https://storage.googleapis.com/bucket/a.png{SIGNATURE}"),
-        file("https://firebasestorage.googleapis.com/v0/b/bucket/o/a.png?alt=media&token=t"),
         block(type="image_url", image_url={"url": "data:image/png;base64,AAAA"}),
         block(type="tool_use", input=MENTION),
         block(type="tool_result", content=FILE),
@@ -205,6 +203,26 @@ SCHEMA = {"properties": {"fileUri": {"default": FILE}}}
 def test_what_borrows_nothing_passes(body):
     assert refusal(body) is None
     assert refusal(snake_case(body)) is None
+
+
+@pytest.mark.parametrize(
+    ("url", "setting"),
+    [
+        (f"https://storage.googleapis.com/bucket/a.png{SIGNATURE}", "gcs_read"),
+        ("https://firebasestorage.googleapis.com/v0/b/bucket/o/a.png?alt=media&token=t", "gcs_read"),
+        ("https://maps.googleapis.com/maps/api/staticmap?key=k", "resources"),
+    ],
+)
+def test_a_url_that_claims_its_own_authority_must_prove_it_or_be_listed(url, setting):
+    ((claimed, due),) = check(file(url)).items()
+    assert (claimed, due.status, due.message.endswith(f"identity.{setting}.")) == (url, 403, True)
+    assert check(file(url), **{setting: ["*"]}) == {}
+
+
+def test_many_objects_with_fields_of_their_own_are_all_read():
+    parts = [{f"field{number}": [[{"x": None}], "text"]} for number in range(5000)]
+    assert refusal({"contents": [{"parts": parts}]}) is None
+    assert refusal({"contents": [{"parts": [*parts, {"field0": ["text", [{"x": FILE}]]}]}]}) == "gcs_read"
 
 
 def test_endpoints_are_listed_by_id():
