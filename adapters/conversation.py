@@ -140,3 +140,6 @@ class Conversation:
     """What the front itself had to drop."""
     params: dict[str, str] = field(default_factory=dict)
     """The front's names for parameters, where they differ from those of chat completions."""
+
+    def name_of(self, param: str) -> str:
+        return self.params.get(param, param)

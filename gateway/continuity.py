@@ -14,6 +14,7 @@ from gateway.store.sealed import Record, SealedRecords
 
 MEGABYTE = 1024 * 1024
 ENTRY_OVERHEAD = 1000  # About what a parsed turn and its key take in memory, beyond its text.
+RECORD_NOT_FOUND = "the record of an earlier turn was not found"
 log = logging.getLogger(__name__)
 
 

@@ -15,6 +15,7 @@ from adapters.signed import BINDING_BETA, UNBOUND
 from adapters.translation import Translation
 from adapters.usage import Usage
 from gateway import pipeline
+from gateway.continuity import RECORD_NOT_FOUND
 from gateway.exchange import Exchange
 from gateway.stowage import Reread, Stowage
 from gateway.vertex.client import Outbound, Reply
@@ -71,7 +72,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
             self._first_body = request.body if self._conversation.n > 1 else None
             self._exchange.adjustments = plan.adjustments
             if self._exchange.continuity_misses:
-                self._exchange.adjustments.setdefault("thinking", "the record of an earlier turn was not found")
+                self._exchange.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
         patience = FLEX_PATIENCE if plan.tier == "flex" else 0
         url = target.url(request.version, request.resource)
         return Outbound(url, (self._first_body or request.body) | self._sequel, plan.headers, patience=patience)
@@ -176,7 +177,7 @@ async def converse(
             async for batch in batches:
                 yield batch  # type: ignore[misc]
         except ApiError as error:
-            error.param = conversation.params.get(error.param or "", error.param)
+            error.param = error.param and conversation.name_of(error.param)
             raise
     yield [Totals(sum([call.used for call in calls[1:]], calls[0].used), exchange.cost)]
 

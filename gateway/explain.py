@@ -22,7 +22,7 @@ from adapters.translation import Translation
 from gateway import pipeline
 from gateway.access.identity import IdentityGuard
 from gateway.access.keys import Caller
-from gateway.continuity import Continuity
+from gateway.continuity import RECORD_NOT_FOUND, Continuity
 from gateway.conversing import has_candidates
 from gateway.relay.claude import stands_in
 from gateway.relay.messages import require_text
@@ -86,7 +86,7 @@ class Rehearsal:
             try:
                 outbound = await self._translate(conversation, target)
             except ApiError as error:
-                error.param = conversation.params.get(error.param or "", error.param)
+                error.param = error.param and conversation.name_of(error.param)
                 raise
         if self.guard and pipeline.guard_identity(self.guard, target, outbound):
             self._notes.append("The gateway would test that the signed URLs work. They have not been tested.")
@@ -139,8 +139,8 @@ class Rehearsal:
         request, plan = translation.encode(), translation.plan
         self._adjusted = plan.adjustments
         if misses:
-            self._adjusted.setdefault("thinking", "the record of an earlier turn was not found")
-        self._emulated |= {conversation.params.get(name, name): how for name, how in _emulated(plan.tooling.guarantees)}
+            self._adjusted.setdefault("thinking", RECORD_NOT_FOUND)
+        self._emulated |= {conversation.name_of(name): how for name, how in _emulated(plan.tooling.guarantees)}
         if conversation.n > candidates:
             self._emulated["n"] = f"this request is sent {conversation.n} times, and each is paid for"
         if not self.continuity and "thinking" in plan.adjustments and has_history:

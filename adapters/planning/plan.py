@@ -87,7 +87,7 @@ class Plan:
         return self.conversation.show_thoughts and self.profile.thinking_off == "never"
 
     def adjust(self, param: str, reason: str) -> None:
-        self.adjustments[self.conversation.params.get(param, param)] = reason
+        self.adjustments[self.conversation.name_of(param)] = reason
 
     def _thinks_on_a_budget(self) -> bool:
         if native := self.conversation.anthropic.get("thinking"):
@@ -118,7 +118,7 @@ class Plan:
             self._refuse("extra_body.google.tools", "does not have Gemini's tools")
 
     def _refuse(self, param: str, reason: str) -> None:
-        raise unsupported(f"{self.model.id} {reason}.", self.conversation.params.get(param, param))
+        raise unsupported(f"{self.model.id} {reason}.", self.conversation.name_of(param))
 
     def _name_the_foreign(self) -> None:
         conversation, upstream = self.conversation, self.model.upstream

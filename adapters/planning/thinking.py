@@ -24,7 +24,7 @@ def choose(conversation: Conversation, profile: Profile, adjustments: Adjustment
     effort, budget = _wish(conversation, profile)
     if effort is None and budget is None:
         return None
-    param = conversation.params.get("reasoning_effort", "reasoning_effort")
+    param = conversation.name_of("reasoning_effort")
     if profile.thinking == "none":
         if effort != "none":
             adjustments[param] = "this model has no control for thinking"

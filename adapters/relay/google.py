@@ -33,10 +33,12 @@ def routed_models(body: Json) -> Iterator[Any]:
         yield from spellings(holder, "modelName")
 
 
-def from_developer_api(body: Json) -> Json:
+def from_developer_api(body: Json, adjustments: Adjustments) -> Json:
     """What the Gemini Developer API allows and Vertex does not: a wrapped request to count, and no role."""
     for wrapped in objects(spellings(body, "generateContentRequest")):
         body = {name: value for name in ("model", *COUNTED_FIELDS) for value in spellings(wrapped, name)}
+        kept = {*body, *map(to_snake, body)}
+        adjustments |= {name: "Vertex AI does not count it" for name in wrapped if name not in kept and wrapped[name]}
     for content in objects(body.get("contents")):
         content.setdefault("role", "user")
     return body

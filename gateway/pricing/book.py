@@ -35,9 +35,9 @@ class PriceBook:
         return self._card(model_id).cost(location, usage)
 
     def least_cost(self, model_id: str, location: str, usage: Usage) -> float:
-        """For usage whose `cost` is unknown: what has no price is taken as plain text at the standard tier."""
+        """The cost, as far as it is known: what has no price is taken as plain text at the standard tier."""
         plain = replace(usage, output_audio=0, output_image=0, output_video=0, web_searches=0)
-        for known in (plain, replace(plain, tier=None), replace(plain, tier=None, output=0)):
+        for known in (usage, plain, replace(plain, tier=None), replace(plain, tier=None, output=0)):
             if (cost := self.cost(model_id, location, known)) is not None:
                 return cost
         return 0

@@ -1,17 +1,20 @@
 """Chat completions."""
 
 import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from functools import partial
 
 from adapters.conversation import Conversation
+from adapters.events import Event
 from adapters.fronts import chat
 from gateway import pipeline
 from gateway.conversing import converse
 from gateway.stowage import is_long
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import answer, routed
+from gateway.web.fronts import routed
 from gateway.web.request import Request
-from gateway.web.responses import Response
+from gateway.web.responses import EventStream, Response, json_response
 
 
 async def create_completion(request: Request) -> Response:
@@ -23,7 +26,16 @@ async def create_completion(request: Request) -> Response:
     reread = partial(_reread, request, raw) if is_long(conversation.messages) else None
     del raw, body, checked  # Freed now, their memory is still in the CPU's cache when the translation needs it.
     await pipeline.admit(request, route, "chat")
-    return await answer(converse(request, route, conversation, reread), writer, stream=conversation.stream)
+    batches = converse(request, route, conversation, reread)
+    if conversation.stream:
+        return EventStream(_frames(batches, writer))
+    return json_response(writer.plain([event async for batch in batches for event in batch]))
+
+
+async def _frames(batches: AsyncGenerator[list[Event]], writer: chat.ChatWriter) -> AsyncGenerator[bytes]:
+    async with aclosing(batches):
+        async for batch in batches:
+            yield writer.stream(batch)
 
 
 def _reread(request: Request, raw: bytes) -> Conversation:

@@ -3,7 +3,7 @@
 from adapters.fronts import chat
 from gateway.explain import Rehearsal, api_of
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import read_routed
+from gateway.web.fronts import routed
 from gateway.web.request import Request
 from gateway.web.responses import Response, json_response
 
@@ -17,7 +17,7 @@ async def explain_request(request: Request) -> Response:
     it, the body's fields decide.
     """
     gateway = request.gateway
-    body, route = await read_routed(request)
+    body, route = routed(request, await request.body())
     api = api_of(body, request.query.get("api"))
     rehearsal = Rehearsal(
         route,

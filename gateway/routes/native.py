@@ -18,6 +18,7 @@ from gateway.relay.embedding import MAX_BATCH, embed_each
 from gateway.vertex.routing import Route
 from gateway.vertex.targets import Target
 from gateway.web.endpoint import Endpoint
+from gateway.web.fronts import model_name
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response
 
@@ -53,7 +54,7 @@ async def call_google(request: Request) -> Response:
     _require(route.model, "gemini")
     body = await request.json()
     if "project" not in params:
-        body = google.from_developer_api(body)
+        body = google.from_developer_api(body, request.adjustments)
     for holder in (body, *google.objects(body.get("requests"))):
         _check_named(request, route, holder.pop("model", None))
     for name in google.routed_models(body):
@@ -82,7 +83,7 @@ async def call_claude(request: Request) -> Response:
     _verb(request, _CLAUDE_VERBS)
     body = await request.json()
     counts = request.path_params["model"] == COUNT_TOKENS
-    route = _route(request, _model_of(body) if counts else request.path_params["model"])
+    route = _route(request, model_name(body) if counts else request.path_params["model"])
     _require(route.model, "claude")
     _check_named(request, route, body.pop("model", None))
     await pipeline.admit(request, route, "chat")
@@ -92,7 +93,7 @@ async def call_claude(request: Request) -> Response:
 async def call_openapi(request: Request) -> Response:
     """Call Gemini or an open model at Vertex's OpenAI-style endpoint. A bare id is given its publisher."""
     body = await request.json()
-    route = _route(request, _model_of(body))
+    route = _route(request, model_name(body))
     model, version = route.model, _version(request)
     if model.upstream == "gemini" and not model.id.startswith("endpoints/"):
         body["model"] = f"google/{model.id}"
@@ -163,12 +164,6 @@ def _require(model: Model, upstream: Upstream) -> None:
         place = _PLACES[model.upstream].format(id=model.id)
         message = f"{model.id} does not take this schema. Call it at {place}, or at /v1/chat/completions."
         raise invalid(message, "model", "unsupported_model")
-
-
-def _model_of(body: Json) -> str:
-    if not isinstance(name := body.get("model"), str):
-        raise invalid("Missing required parameter: 'model', a string.", "model", "missing_required_parameter")
-    return name
 
 
 def _check_named(request: Request, route: Route, named: Any) -> None:

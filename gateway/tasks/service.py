@@ -75,7 +75,7 @@ class Tasks:
         return min(max((time.time() - task.created_at) / MAX_SLOWDOWN, least), least * MAX_SLOWDOWN)
 
     def estimate(self, record: Record) -> float:
-        return self._least_cost(record, _estimated_usage(record))
+        return self._gateway.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
 
     async def launch(self, exchange: Exchange, task: Record, route: Route, body: Json) -> Record:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
@@ -240,12 +240,8 @@ class Tasks:
             exchange.target = exchange.route.targets[0]
         if usage:
             exchange.usage, exchange.cost = usage, self._gateway.prices.cost(task.model, LOCATION, usage)
-            exchange.least_cost = self._least_cost(task, usage)
+            exchange.least_cost = self._gateway.prices.least_cost(task.model, LOCATION, usage)
         return exchange
-
-    def _least_cost(self, record: Record, usage: Usage) -> float:
-        cost = self._gateway.prices.cost(record.model, LOCATION, usage)
-        return self._gateway.prices.least_cost(record.model, LOCATION, usage) if cost is None else cost
 
     def _report(self, task: Record, exchange: Exchange) -> None:
         exchange.upstream_seconds = max(time.time() - task.created_at, 0)

@@ -103,7 +103,7 @@ class Router:
         return self._route(name[:MAX_NAME_LENGTH])
 
     def pinned(self, name: str, project: str, location: str) -> Route:
-        """The one target that a native path or a stored task names. Aliases play no part."""
+        """The one target that a native path names. Aliases play no part."""
         return self._pinned(name[:MAX_NAME_LENGTH], project[:MAX_NAME_LENGTH], location[:MAX_NAME_LENGTH])
 
     def _make_route(self, typed: str) -> Route:

@@ -1,25 +1,16 @@
-"""What the routes of all the fronts share."""
+"""From a request's body to its route, for all the fronts."""
 
 import copy
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
 
-from adapters.errors import ApiError, invalid
-from adapters.events import Event
-from adapters.fronts.base import Writer
+from adapters.errors import invalid
 from adapters.fronts.chat.request import flatten
 from adapters.jsonio import Json, read_object
 from gateway.vertex.routing import Route
 from gateway.web.request import Request
-from gateway.web.responses import EventStream, Response, json_response
-
-
-async def read_routed(request: Request) -> tuple[Json, Route]:
-    """The body, with its alias's defaults, and the route that its `model` names."""
-    return routed(request, await request.body())
 
 
 def routed(request: Request, raw: bytes) -> tuple[Json, Route]:
+    """The body, with its alias's defaults, and the route that its `model` names."""
     body = read_object(raw)
     route = route_of(request, body)
     return (with_defaults(body, route.alias.defaults) if route.alias.defaults else body), route
@@ -37,7 +28,7 @@ def model_name(body: Json) -> str:
 
 
 def with_defaults(given: Json, defaults: Json) -> Json:
-    """What the client says wins, in whichever of its spellings."""
+    """What the client says wins, in whichever of its spellings. It unwraps `extra_body`, so check the result."""
     given, defaults = flatten(given), flatten(copy.deepcopy(defaults))
     if given.get("max_tokens") or given.get("max_output_tokens"):
         defaults.pop("max_completion_tokens", None)
@@ -49,21 +40,3 @@ def with_defaults(given: Json, defaults: Json) -> Json:
     if isinstance(given.get("google"), dict):
         merged["google"] = defaults.get("google", {}) | given["google"]
     return merged
-
-
-async def answer(
-    batches: AsyncGenerator[list[Event]],
-    writer: Writer,
-    *,
-    stream: bool,
-    error_frame: Callable[[ApiError], bytes] | None = None,
-) -> Response:
-    if stream:
-        return EventStream(_frames(batches, writer), error_frame)
-    return json_response(writer.plain([event async for batch in batches for event in batch]))
-
-
-async def _frames(batches: AsyncGenerator[list[Event]], writer: Writer) -> AsyncGenerator[bytes]:
-    async with aclosing(batches):
-        async for batch in batches:
-            yield writer.stream(batch)

@@ -78,8 +78,10 @@ def test_counting_is_free(gateway, accounted):
     wrapped = {
         "generateContentRequest": {"model": "models/gemini-3.8-flash", "contents": [{"parts": [{"text": "Hi"}]}]}
     }
+    wrapped["generateContentRequest"] |= {"system_instruction": {"parts": [{"text": "Be kind"}]}, "cachedContent": "c"}
     response = gateway.http.post("/v1beta/models/gemini-3.8-flash:countTokens", json=wrapped)
     assert response.json()["totalTokens"] > 0
+    assert response.headers["x-gateway-adjusted"] == "cachedContent"
     assert accounted(response).usage is None
 
 
