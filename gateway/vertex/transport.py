@@ -1,5 +1,6 @@
 """An httpx transport over aiohttp's pool. httpx's own costs several times the CPU, and collapses under load."""
 
+import io
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
@@ -11,6 +12,8 @@ from yarl import URL
 
 CONNECT_TIMEOUT = 10
 IDLE_CONNECTION_SECONDS = 60
+LARGE_BODY = 1024 * 1024
+"""A larger one is given as a file, which is encrypted in pieces while other requests go on."""
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
@@ -21,12 +24,12 @@ class PoolTransport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, proxy = _route(str(request.url))
-        session = self._session or self._open()
+        session, content = self._session or self._open(), request.read()
         try:
             response = await session.request(
                 request.method,
                 url,
-                data=request.read() or None,
+                data=io.BytesIO(content) if len(content) > LARGE_BODY else content or None,
                 headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
                 allow_redirects=False,
                 proxy=proxy,

@@ -1,4 +1,4 @@
-"""What the gateway adds to uvicorn's connection: it sees a client leave, and sends a head with its body."""
+"""Real connections: clients that leave or pipeline, heads with no body, and large bodies."""
 
 import json
 
@@ -50,3 +50,10 @@ def test_a_head_with_no_body_to_follow_is_not_held(gateway):
         assert client.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
         client.sendall(body)
         assert b"You said: Hi" in read_to_end(client)
+
+
+def test_a_large_body_reaches_vertex_whole_and_again_on_a_retry(gateway, vertex):
+    said = "".join(f"{number} " for number in range(300_000))
+    vertex.script({"status": 503})
+    assert gateway.chat(say=said, max_tokens=500).status_code == 200
+    assert [request["body"]["contents"][0]["parts"][0]["text"] == said for request in vertex.requests()] == [True] * 2
