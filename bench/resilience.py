@@ -1,18 +1,13 @@
 """The gateway under outages, restarts and a long soak, against the emulator. Exits with 1 if a criterion fails."""
 
-import argparse
 import asyncio
-import sys
 import time
 
-import uvloop
-
 from bench import report
-from bench.lab import Failed, isolate, open_lab
 from bench.rolling import rolling
 from bench.soak import soak
-from bench.traffic import HUNG, LOCATIONS, TRUNCATED, WHOLE, Client, many, session
-from bench.trial import CUTS, Trial, eventually, show, sometimes
+from bench.traffic import HUNG, LOCATIONS, TRUNCATED, WHOLE, many
+from bench.trial import CUTS, Trial, eventually, run_and_exit, show, sometimes
 
 AT_ONCE = 100
 STREAMS = 200
@@ -69,29 +64,13 @@ async def sigterm(trial: Trial) -> None:
 RUNS = {run.__name__: run for run in (failover, amplification, sigterm, rolling, soak)}
 
 
-async def run_all(options: argparse.Namespace) -> bool:
-    with open_lab() as lab:
-        port = lab.port()
-        command = [sys.executable, "-m", "gateway", "emulator", "--port", str(port)]
-        async with lab.server(command, port) as emulator, session() as http:
-            trial = Trial(lab, Client(http, lambda: emulator.url), options)
-            for name in report.chosen(RUNS, options.only) * options.repeats:
-                print(name)
-                try:
-                    await RUNS[name](trial)
-                except Failed as failure:
-                    trial.require(False, str(failure))
-            return not trial.failed
-
-
 def main() -> None:
     parser = report.options(__doc__, ", ".join(RUNS))
     parser.add_argument("--requests", type=int, help="in place of 5,000, or the soak's 200,000")
     parser.add_argument("--seconds", type=float, default=4, help="that a stream lasts, and between two restarts")
     parser.add_argument("--repeats", type=int, default=1, help="of each run")
     options = parser.parse_args()
-    isolate()
-    sys.exit(not uvloop.run(run_all(options)))
+    run_and_exit([(name, RUNS[name]) for name in report.chosen(RUNS, options.only)] * options.repeats, options)
 
 
 if __name__ == "__main__":
