@@ -46,7 +46,7 @@ def test_get_continue_and_delete_on_another_replica(stored, serve, store_url, ve
     assert vertex.last()["body"]["messages"][1]["content"] == text_of(first)
     create(stored, model=OPEN, input="Fork", previous_response_id=first["id"])
     assert said(vertex) == ["Rosebud", "Fork"]
-    assert not any(b"Rosebud" in value for value in writes)
+    assert writes and not any(b"Rosebud" in value for value in writes)
 
     other.openai().responses.delete(first["id"])
     for act in (stored.openai().responses.retrieve, stored.openai().responses.delete):

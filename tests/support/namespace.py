@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,6 @@ def loopback_only(test):
     """Runs the test, with its fixtures, in a pytest of its own in a new namespace. Put it above `parametrize`."""
     if os.environ.get(INSIDE):
         assert not Path("/proc/net/route").read_text().splitlines()[1:], "the namespace has a route out"
-        assert "lo" in dict(socket.if_nameindex()).values()
         return test
 
     @functools.wraps(test)

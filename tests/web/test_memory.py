@@ -8,19 +8,19 @@ import pytest
 from adapters.errors import ApiError
 from adapters.fronts import chat
 from tests.support.loops import WEATHER
-from tests.support.servers import CLAUDE, GEMINI, OPEN, wait_until
+from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, wait_until
 
 SIZE = 1_000_000
 MESSAGES = [{"role": "user", "content": "x" * SIZE}]
 REQUESTS = [
     *(("/v1/chat/completions", {"model": model, "messages": MESSAGES}) for model in (GEMINI, CLAUDE)),
-    ("/v1/chat/completions", {"model": OPEN, "messages": MESSAGES, "tools": [WEATHER], "n": 2}),
+    ("/v1/chat/completions", {"model": GEMINI_VIA_OPENAPI, "messages": MESSAGES, "tools": [WEATHER], "n": 2}),
     ("/v1/chat/completions", {"model": GEMINI, "messages": MESSAGES, "n": "refused"}),
     ("/v1/responses", {"model": GEMINI, "input": MESSAGES, "store": False}),
     *(("/v1/messages", {"model": model, "messages": MESSAGES, "max_tokens": 9}) for model in (GEMINI, CLAUDE)),
     (
         "/v1/projects/test-project/locations/global/endpoints/openapi/chat/completions",
-        {"model": OPEN, "messages": MESSAGES},
+        {"model": GEMINI_VIA_OPENAPI, "messages": MESSAGES},
     ),
     ("/v1beta/interactions", {"model": GEMINI, "input": "x" * SIZE, "store": False}),
 ]
@@ -44,6 +44,7 @@ def prompts_held():
 
 @pytest.mark.parametrize(("path", "body"), REQUESTS, ids=range(len(REQUESTS)))
 def test_a_prompt_is_freed_however_its_request_ends(serve, vertex, no_collector, path, body):
+    assert serve().http.post(path, json=body).status_code == (400 if body.get("n") == "refused" else 200)
     gateway = serve(retries={"attempts": 2}, limits={"upstream_idle_seconds": 0.2})
     for fault in FAULTS:
         for stream in (False, True):
