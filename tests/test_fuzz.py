@@ -3,25 +3,18 @@
 FUZZ_ROUNDS sets how many are tried for each route and model.
 """
 
-import copy
 import json
-import os
 import random
 
 import httpx
 import pytest
 
-from tests.chat.test_guarantees import FORMAT, SCHEMA, STRICT
-from tests.chat.test_requests import IMAGE, PDF, PNG, calling, result, user
+from tests.chat.samples import FORMAT, IMAGE, PDF, PNG, SCHEMA, STRICT, calling, result, user
+from tests.support.damage import ROUNDS, assert_handled, damaged
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, OPEN
 from tests.support.wire import raw, sse
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 40))
-ODDITIES = [
-    None, True, False, 0, -1, 1.5, 2**63, 1e308, "", " ", "x", "\x00\n世", "data:,", "data:text/plain;base64,!",
-    "gs://", "vgw1.W10=", [], [None], [[]], ["x"], [{}], {}, {"type": None}, {"type": []}, {"x": {}},
-]  # fmt: skip
 PARENT = "/v1/projects/test-project/locations/global"
 MARK = {"cache_control": {"type": "ephemeral"}}
 CONTENTS = {
@@ -110,29 +103,6 @@ REQUESTS = [
         {"model": OPEN, "messages": [user("Hi"), calling("a"), result("a")]},
     ),
 ]
-
-
-def places(value):
-    for key, inner in enumerate(value) if isinstance(value, list) else value.items() if isinstance(value, dict) else ():
-        yield value, key
-        yield from places(inner)
-
-
-def damaged(value, dice):
-    value = copy.deepcopy(value)
-    for _ in range(dice.choice([1, 1, 2, 3])):
-        if spots := list(places(value)):
-            holder, key = dice.choice(spots)
-            if dice.random() < 0.2:
-                del holder[key]
-            else:
-                holder[key] = copy.deepcopy(dice.choice(ODDITIES))
-    return value
-
-
-def assert_handled(response, cause):
-    assert "The gateway failed on request" not in response.text, json.dumps(cause)
-    assert response.status_code != 500, json.dumps(cause)
 
 
 @pytest.fixture

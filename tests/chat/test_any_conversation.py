@@ -13,8 +13,7 @@ from adapters.catalog import Catalog
 from adapters.fronts import chat
 from adapters.planning import Options
 from adapters.translation import Translation
-from tests.chat.test_guarantees import FORMAT, STRICT
-from tests.chat.test_requests import IMAGE, PDF
+from tests.chat.samples import FORMAT, IMAGE, PDF, STRICT
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI
 

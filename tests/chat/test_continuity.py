@@ -5,11 +5,11 @@ import sqlite3
 
 import pytest
 
+from tests.chat.samples import OLD_CLAUDE
 from tests.support.loops import WEATHER, run_loop, step
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, OPEN
 from tests.support.wire import gemini, raw
 
-OLD_CLAUDE = "claude-sonnet-4-5"
 SIGNERS = [GEMINI, "gemini-4-argon", GEMINI_VIA_OPENAPI, CLAUDE, "claude-opus-5-6", OLD_CLAUDE]
 LONG_LOOP = "[turns=20] [parallel=3]"
 

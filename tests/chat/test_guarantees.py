@@ -5,18 +5,11 @@ import json
 import openai
 import pytest
 
+from tests.chat.samples import FORMAT, STRICT
 from tests.support.loops import WEATHER, ask, run_loop
 from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS
 from tests.support.wire import events_of
 
-SCHEMA = {
-    "type": "object",
-    "properties": {"code": {"type": "string", "maxLength": 9}},
-    "required": ["code"],
-    "additionalProperties": False,
-}
-FORMAT = {"type": "json_schema", "json_schema": {"name": "airport", "schema": SCHEMA, "strict": True}}
-STRICT = {"type": "function", "function": {"name": "book", "parameters": SCHEMA, "strict": True}}
 MODELS = [*UPSTREAMS, "gemini-2.5-flash", "google/gemini-2.5-flash", "claude-sonnet-4-5"]
 pytestmark = pytest.mark.parametrize("stream", [False, True])
 

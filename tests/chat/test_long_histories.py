@@ -9,7 +9,7 @@ import pytest
 from starlette.responses import Response
 
 from gateway.stowage import LEAST_MESSAGES
-from tests.chat.test_requests import PNG, link, user
+from tests.chat.samples import PNG, link, user
 from tests.support.loops import WEATHER, ask, step
 from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS, serving, wait_until
 

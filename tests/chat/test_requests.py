@@ -6,29 +6,11 @@ import json
 import pytest
 from starlette.responses import Response
 
+from tests.chat.samples import AUDIO, IMAGE, OLD_CLAUDE, PDF, PNG, calling, link, result, user
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, OPEN, UPSTREAMS, serving
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PNG}"}}
-AUDIO = {"type": "input_audio", "input_audio": {"data": "UklGRg==", "format": "wav"}}
-PDF = {"type": "file", "file": {"filename": "a.pdf", "file_data": "JVBERi0xLjQ="}}
-OLD_CLAUDE = "claude-sonnet-4-5"
 every_upstream = pytest.mark.parametrize("model", [*UPSTREAMS, "gemini-2.5-flash", OLD_CLAUDE])
-
-
-def user(content):
-    return {"role": "user", "content": content}
-
-
-def calling(*ids, arguments='{"city":"Oslo"}', content=None):
-    function = {"name": "get_weather", "arguments": arguments}
-    calls = [{"id": each, "type": "function", "function": function} for each in ids]
-    return {"role": "assistant", "content": content, "tool_calls": calls}
-
-
-def result(call_id, content="Sunny"):
-    return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
 @pytest.fixture
@@ -185,10 +167,6 @@ def test_tier_and_labels(serve, vertex):
     assert vertex.last()["body"]["labels"] == {"team": "ops", "job": "nightly"}
     assert reply["service_tier"] == "flex"
     assert gateway.chat(CLAUDE, service_tier="priority").headers["x-gateway-adjusted"] == "service_tier"
-
-
-def link(url):
-    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def test_gemini_reads_every_kind_of_media(sent):

@@ -33,7 +33,7 @@ def test_thinking_tool_loop(client, vertex, model, thinking, stream):
     assert all(turn.content[0].thinking and turn.content[0].signature for turn in turns)
     assert "city" in turns[0].content[1].input
     assert [request["status"] for request in vertex.requests()] == [200] * 4
-    assert vertex.stats().get("signatures_verified", 0) >= (0 if model == OPEN else 6)
+    assert vertex.stats()["signatures_verified"] >= (0 if model == OPEN else 6)
     assert SENTINEL not in json.dumps(vertex.requests())
 
 

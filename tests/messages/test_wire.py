@@ -7,6 +7,7 @@ import random
 import pytest
 
 from tests.messages.asking import ADAPTIVE, HAIKU, WEATHER, each_mode, events_of, post
+from tests.support.damage import places
 from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS
 from tests.support.wire import gemini, raw, sse
 
@@ -182,12 +183,6 @@ def test_bad_request_names_its_cause(gateway, vertex, fields, status, words):
     response = post(gateway, **fields)
     assert (response.status_code, response.json()["type"], vertex.requests()) == (status, "error", [])
     assert words in response.json()["error"]["message"]
-
-
-def places(value):
-    for key in range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ():
-        yield value, key
-        yield from places(value[key])
 
 
 @pytest.mark.parametrize("model", [GEMINI, CLAUDE, "small"])

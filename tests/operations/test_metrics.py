@@ -3,7 +3,6 @@ import signal
 
 import pytest
 
-from gateway.access.keys import digest
 from tests.native.schemas import claude_body, claude_path, gemini_body, gemini_path
 from tests.operations.watching import get, log_lines, measure, operations_url, samples, total, worker_pids
 from tests.support.servers import CLAUDE, GEMINI, wait_until
@@ -92,8 +91,7 @@ def test_nothing_that_a_client_or_an_upstream_makes_up_becomes_a_label(serve, ve
 
 
 def test_with_keys_the_main_port_shows_metrics_only_to_operators(serve):
-    keys = {"app": {"digests": [digest(b"app")]}, "ops": {"digests": [digest(b"ops")], "operator": True}}
-    gateway = serve(keys=keys)
+    gateway = serve(keys=named_keys(app={}, ops={"operator": True}))
     statuses = [gateway.http.get("/metrics", headers={"x-api-key": key}).status_code for key in ("no", "app", "ops")]
     assert statuses == [401, 403, 200]
 

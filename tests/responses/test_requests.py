@@ -1,6 +1,5 @@
 """What goes to Vertex, and what is refused."""
 
-import hashlib
 import json
 
 import orjson
@@ -12,6 +11,7 @@ from adapters.errors import ApiError
 from adapters.fronts import responses
 from tests.responses.client import WEATHER, create, of_type, post, read, text_of, user
 from tests.support.servers import CLAUDE, GEMINI, OPEN
+from tests.support.tasks import named_keys
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 IMAGE = {"type": "input_image", "image_url": f"data:image/png;base64,{PNG}", "detail": "auto"}
@@ -121,13 +121,7 @@ def test_an_alias_gives_defaults_in_chats_words(serve, vertex):
 
 
 def test_a_keys_limits_apply(serve):
-    key = "k" * 32
-    limits = {
-        "digests": [f"sha256:{hashlib.sha256(key.encode()).hexdigest()}"],
-        "models": [GEMINI],
-        "daily_budget_usd": 0,
-    }
-    gateway, headers = serve(keys={"team": limits}), {"authorization": f"Bearer {key}"}
+    gateway, headers = serve(keys=named_keys(team={"models": [GEMINI], "daily_budget_usd": 0})), {"x-api-key": "team"}
     codes = [post(gateway, headers, model=model, input="Hi").json()["error"]["code"] for model in (CLAUDE, GEMINI)]
     assert codes == ["model_not_allowed", "insufficient_quota"]
 

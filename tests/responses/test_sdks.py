@@ -38,7 +38,7 @@ def assert_thinking_came_back(vertex, model, turns):
 @pytest.mark.parametrize("method", ["create", "stream", "parse"])
 @pytest.mark.parametrize("memory", ["encrypted_content", "call ids", "previous_response_id", "references"])
 def test_thinking_tool_loop(gateway, vertex, model, method, memory):
-    client, items, options = gateway.openai(), [user("[turns=2] [parallel=2]")], {}
+    client, items = gateway.openai(), [user("[turns=2] [parallel=2]")]
     options = {"model": model, "tools": [WEATHER], "reasoning": {"effort": "high"}}
     options["store"] = memory in ("previous_response_id", "references")
     for _ in range(3):

@@ -1,7 +1,7 @@
 """Callers and prices for the tests of keys, limits and spend."""
 
-from gateway.access.keys import digest
 from tests.support.servers import GEMINI
+from tests.support.tasks import named_keys
 
 UNPRICED = "gemini-9-unheard-of"
 PRICES = {GEMINI: {"input": 1000, "output": 2000}}
@@ -9,8 +9,7 @@ PRICES = {GEMINI: {"input": 1000, "output": 2000}}
 
 def keys(**callers):
     """Each caller's key is its name. `boss` is an operator."""
-    callers = {"boss": {"operator": True}, **callers}
-    return {name: {"digests": [digest(name.encode())], **limits} for name, limits in callers.items()}
+    return named_keys(**{"boss": {"operator": True}, **callers})
 
 
 def key(name):

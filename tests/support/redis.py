@@ -65,11 +65,6 @@ def shared_redis(tmp_path_factory):
     yield from _serve(tmp_path_factory)
 
 
-@pytest.fixture(scope="session")
-def redis_url(shared_redis):
-    return shared_redis.url
-
-
 @pytest.fixture
 def private_redis(tmp_path_factory):
     """A running server that the test may stop, start and freeze."""

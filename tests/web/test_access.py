@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gateway.access.keys import digest
 from gateway.app import ENDPOINTS
 from tests.support.servers import GEMINI
+from tests.support.tasks import named_keys
 
 KEY = "a-client-key"
 
@@ -111,7 +111,7 @@ def test_the_google_identity_is_not_lent_once_there_are_keys(gateway, keyed, ser
 
 
 def test_an_allowed_model_is_allowed_under_its_other_spellings_but_not_its_aliases(serve):
-    keys = {"team": {"digests": [digest(KEY.encode())], "models": ["claude-sonnet-4-5"]}}
+    keys = named_keys(team={"models": ["claude-sonnet-4-5"]})
     gateway = serve(keys=keys, models={"pricey": {"model": "claude-sonnet-4-5", "fallbacks": ["claude-opus-5-5"]}})
     names = ["claude-sonnet-4-5@20250929", "claude-sonnet-4-5-20250929", "claude-haiku-4-5", "pricey"]
-    assert [gateway.chat(name, headers={"x-api-key": KEY}).status_code for name in names] == [200, 200, 403, 403]
+    assert [gateway.chat(name, headers={"x-api-key": "team"}).status_code for name in names] == [200, 200, 403, 403]

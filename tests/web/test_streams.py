@@ -1,12 +1,12 @@
 """Streams are unbuffered and kept alive, and a client that leaves takes its upstream call along."""
 
 import json
-import socket
 
 import anthropic
 import pytest
 from google import genai
 
+from tests.operations.watching import connect, head
 from tests.support.loops import WEATHER, ask
 from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS, wait_until
 from tests.support.wire import events_of
@@ -14,19 +14,17 @@ from tests.support.wire import events_of
 QUICK = {"keep_alive_seconds": 0.05}
 
 
-def connect(gateway, **fields):
+def send_chat(gateway, **fields):
     body = json.dumps({"model": GEMINI, "messages": [{"role": "user", "content": "[words=60]"}], **fields}).encode()
-    client = socket.create_connection(("127.0.0.1", gateway.http.base_url.port), timeout=20)
-    client.sendall(
-        b"POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
-    )
+    client = connect(gateway.url)
+    client.sendall(head(len(body)) + body)
     return client
 
 
 @pytest.mark.parametrize("model", UPSTREAMS)
 def test_an_event_goes_out_before_the_next_arrives(gateway, vertex, model):
     vertex.script({"stall_after": 8, "stall": 60})
-    with connect(gateway, model=model, stream=True) as client, client.makefile("rb") as lines:
+    with send_chat(gateway, model=model, stream=True) as client, client.makefile("rb") as lines:
         assert any(b'"content":"' in line for line in lines)
         assert vertex.stats()["open_streams"] == 1
     wait_until(lambda: vertex.last()["disconnected"])
@@ -37,7 +35,7 @@ def test_a_client_that_leaves_cancels_the_call_and_is_charged_an_estimate(serve,
     gateway, ended = serve(), []
     gateway.parts.account = ended.append
     vertex.script({"stall": 60, "times": n})
-    with connect(gateway, stream=stream, n=n):
+    with send_chat(gateway, stream=stream, n=n):
         wait_until(lambda: len(vertex.requests()) == n)
     wait_until(lambda: vertex.stats()["disconnects"] == n and ended)
     assert (ended[0].status, ended[0].usage.estimated, ended[0].cost > 0) == (499, True, True)
@@ -82,7 +80,7 @@ def test_a_call_goes_out_before_the_reply_ends(gateway, vertex, model):
     fields = {"model": model, "stream": True, "tools": [WEATHER]}
     vertex.script({"stall_after": 8, "stall": 60})
     with (
-        connect(gateway, messages=[{"role": "user", "content": "[parallel=9]"}], **fields) as client,
+        send_chat(gateway, messages=[{"role": "user", "content": "[parallel=9]"}], **fields) as client,
         client.makefile("rb") as lines,
     ):
         assert any(b'"arguments":"{' in line for line in lines)
