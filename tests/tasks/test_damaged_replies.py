@@ -6,9 +6,9 @@ import random
 import httpx
 import pytest
 
+from tests.support.damage import ROUNDS, assert_handled, damaged
 from tests.support.tasks import start
 from tests.support.wire import raw, sse
-from tests.test_fuzz import ROUNDS, assert_handled, damaged
 
 
 @pytest.mark.parametrize("stream", [False, True])
