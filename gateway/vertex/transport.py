@@ -1,9 +1,11 @@
 """An httpx transport over aiohttp's pool. httpx's own costs several times the CPU, and collapses under load."""
 
+import asyncio
 import io
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from functools import lru_cache
 
 import aiohttp
@@ -12,6 +14,8 @@ from yarl import URL
 
 CONNECT_TIMEOUT = 10
 IDLE_CONNECTION_SECONDS = 60
+UNDRAINED_BODY = 32 * 1024
+"""aiohttp may wait for a larger one to be read, and does not time that."""
 LARGE_BODY = 1024 * 1024
 """A larger one is given as a file, which is encrypted in pieces while other requests go on."""
 
@@ -25,16 +29,18 @@ class PoolTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, proxy = _route(str(request.url))
         session, content = self._session or self._open(), request.read()
+        patience = request.extensions["timeout"]["read"]
         try:
-            response = await session.request(
-                request.method,
-                url,
-                data=io.BytesIO(content) if len(content) > LARGE_BODY else content or None,
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-                allow_redirects=False,
-                proxy=proxy,
-                timeout=_timeout(request.extensions["timeout"]["read"]),
-            )
+            async with asyncio.timeout(CONNECT_TIMEOUT + patience) if len(content) > UNDRAINED_BODY else nullcontext():
+                response = await session.request(
+                    request.method,
+                    url,
+                    data=io.BytesIO(content) if len(content) > LARGE_BODY else content or None,
+                    headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+                    allow_redirects=False,
+                    proxy=proxy,
+                    timeout=_timeout(patience),
+                )
         except (aiohttp.ClientError, OSError) as error:
             raise _translate(error) from None
         return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))

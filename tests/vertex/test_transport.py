@@ -9,6 +9,7 @@ import pytest
 import trustme
 
 from gateway.emulator import create_app
+from gateway.vertex import transport
 from tests.support.servers import serving
 
 
@@ -55,3 +56,11 @@ def test_https_proxy_and_no_proxy(serve, tls_vertex, proxy, tmp_path, monkeypatc
     monkeypatch.setenv("NO_PROXY", exempt)
     assert serve(vertex_base_url=tls_vertex).chat(stream=True).text.endswith("data: [DONE]\n\n")
     assert proxy.seen == ([] if exempt else [tls_vertex.removeprefix("https://")])
+
+
+def test_an_upstream_that_never_reads_a_large_body_times_out(serve, monkeypatch):
+    monkeypatch.setattr(transport, "CONNECT_TIMEOUT", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        response = serve(vertex_base_url=url, limits={"upstream_idle_seconds": 0.7}).chat(say="x" * 20_000_000)
+    assert (response.status_code, response.json()["error"]["code"]) == (504, "upstream_timeout")
