@@ -15,7 +15,7 @@ from typing import TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
-from cachetools import TLRUCache
+from cachetools import TLRUCache, TTLCache
 from yarl import URL
 
 from adapters.conversation import Media
@@ -26,6 +26,8 @@ from gateway.settings.media import MediaSettings
 
 _PARALLEL_FETCHES = 8
 _MAX_URL_LENGTH = 16_384
+_PROOFS_KEPT, _PROOF_SECONDS = 1024, 60
+_READABLE = (200, 206, 416)  # The last is for an empty file.
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 Found = TypeVar("Found")
@@ -49,6 +51,10 @@ class _Refused(Exception):
     """Why one URL cannot be fetched, in words that hold no part of a URL but its host."""
 
 
+class _Unavailable(_Refused):
+    """The server may yet say otherwise."""
+
+
 class _Budget:
     """The bytes that one request may still take."""
 
@@ -65,6 +71,7 @@ class MediaFetcher:
     def __init__(self, settings: MediaSettings) -> None:
         self._settings = settings
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._proved: TTLCache[str, bool] = TTLCache(_PROOFS_KEPT, _PROOF_SECONDS)
         self._cache: TLRUCache[str, _Download] = TLRUCache(
             settings.cache_bytes,
             ttu=lambda _url, download, now: now + min(download.fresh_seconds, settings.cache_seconds),
@@ -73,6 +80,9 @@ class MediaFetcher:
 
     async def fetch_all(self, urls: Sequence[str]) -> list[Fetched]:
         """The files, in order. One failure fails them all."""
+        if len(urls) > (most := self._settings.max_urls):
+            message = f"The request has {len(urls)} media URLs to fetch; the limit is {most} (media.max_urls)."
+            raise invalid(message, code="media_fetch_failed")
         budget, uses = _Budget(self._settings.max_total_bytes), Counter(urls)
         return await self._visit_all(urls, lambda url: self._fetch(url, uses[url], budget), self._failure)
 
@@ -80,10 +90,14 @@ class MediaFetcher:
         """Raise a URL's error unless it can be read with no credentials: anyone can make one look signed."""
 
         def refusal(url: str, error: Exception) -> ApiError:
+            if isinstance(error, _Unavailable | TimeoutError | aiohttp.ServerDisconnectedError):
+                return ApiError(503, self._failure(url, error).message, "media_fetch_failed", retry_after=1)
             claims[url].message += f" The URL's own authority was not proved: {self._cause(error)}."
             return claims[url]
 
-        await self._visit_all([*claims], self._touch, refusal)
+        if len(claims) > (most := self._settings.max_urls):
+            raise refusal(next(iter(claims)), _Refused(f"at most {most} URLs are tested (media.max_urls)"))
+        await self._visit_all([url for url in claims if url not in self._proved], self._touch, refusal)
 
     async def inline(self, wanted: list[Media]) -> None:
         """Replace each one's URL with its data."""
@@ -98,14 +112,8 @@ class MediaFetcher:
     async def _visit_all(
         self, urls: Sequence[str], visit: Callable[[str], Awaitable[Found]], fail: Callable[[str, Exception], ApiError]
     ) -> list[Found]:
-        settings = self._settings
-        if len(urls) > settings.max_urls:
-            raise invalid(
-                f"The request has {len(urls)} media URLs to fetch; the limit is {settings.max_urls} (media.max_urls).",
-                code="media_fetch_failed",
-            )
         slots = asyncio.Semaphore(_PARALLEL_FETCHES)
-        deadline = asyncio.get_running_loop().time() + settings.timeout_seconds
+        deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
 
         async def within_limits(url: str) -> Found:
             try:
@@ -124,8 +132,10 @@ class MediaFetcher:
     async def _touch(self, location: str) -> None:
         """A redirect proves nothing: it may lead to a page for signing in."""
         async with self._get(location, {"Range": "bytes=0-0"}) as reply:
-            if reply.status not in (200, 206):
-                raise _Refused(f"the server answered HTTP {reply.status}")
+            if reply.status not in _READABLE:
+                kind = _Unavailable if reply.status == 429 or reply.status >= 500 else _Refused
+                raise kind(f"the server answered HTTP {reply.status}")
+        self._proved[location] = True
 
     def _get(
         self, location: str, headers: dict[str, str] | None = None
