@@ -37,6 +37,7 @@ class Side:
     server: Server
     call: Call
     relayed: bool
+    connections: int
     runs: list[Run] = field(default_factory=list)
 
     def cost_over(self, other: "Side") -> float:
@@ -100,21 +101,22 @@ class Bench:
     async def _measure(self, name: str, gateway: Server, relay: Server) -> str:
         scenario = SCENARIOS[name]
         call, relayed_call = await scenario.calls(gateway, self.upstream)
-        ours, floor = sides = [Side(gateway, call, False), Side(relay, relayed_call, True)]
+        width = scenario.connections
+        ours, floor = sides = [Side(gateway, call, False, width), Side(relay, relayed_call, True, width)]
         if name.endswith("/large"):
-            usual, _ = await SCENARIOS[name.replace("/large", "/usual")].calls(gateway, self.upstream)
-            sides.append(Side(gateway, usual, False))
+            usual = SCENARIOS[name.replace("/large", "/usual")]
+            sides.append(Side(gateway, (await usual.calls(gateway, self.upstream))[0], False, usual.connections))
         if not scenario.ramp:
             for side in reversed(sides):
                 await self.upstream.set(Shape(call=scenario.shape.call, delay=scenario.shape.delay))
-                (await saturate(side.server, side.call, scenario.connections, 0.1)).checked()
+                (await saturate(side.server, side.call, side.connections, 0.1)).checked()
             await calls.check_signatures(self.upstream, scenario.signatures)
         most_open = []
         for _ in range(1 if scenario.ramp else self.options.repeats):
             for side in sides:  # In turn, so that a slow spell of the machine hits them all.
                 await self.upstream.set(scenario.shape)
                 seconds = max(self.options.seconds, 4 * scenario.shape.delay)
-                run = await saturate(side.server, side.call, scenario.connections, seconds, scenario.ramp)
+                run = await saturate(side.server, side.call, side.connections, seconds, scenario.ramp)
                 side.runs.append(run.checked())
                 most_open.append((await self.upstream.seen())["most_streams"])
 
