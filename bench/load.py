@@ -72,14 +72,22 @@ class Connection(asyncio.Protocol):
         self._status: asyncio.Future[int] = asyncio.Future()
 
     async def ask(self, call: Call) -> bytes:
-        """Gives the body of a right reply, or raises Failed."""
+        await self.send(call)
+        return self.right_reply(call)
+
+    async def send(self, call: Call) -> None:
+        """Waits for the reply's end."""
         if self.transport.is_closing():
             raise Failed("the connection was closed")
         self._body, self.reads, self._status = [], [], asyncio.Future()
         self.transport.write(call.wire)
         timer = asyncio.get_running_loop().call_later(REPLY_SECONDS, self.transport.abort)
-        status, body = await self._status, b"".join(self._body)
+        await self._status
         timer.cancel()
+
+    def right_reply(self, call: Call) -> bytes:
+        """Gives the last reply's body, or raises Failed."""
+        status, body = self._status.result(), b"".join(self._body)
         if status != 200 or any(body.count(text) < times for text, times in call.expected.items()):
             raise Failed(f"{status or 'no whole reply'} {body[-300:].decode(errors='replace')!r}")
         return body

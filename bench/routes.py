@@ -160,7 +160,7 @@ class Bench:
 
         async def send() -> None:
             await asyncio.sleep(0.2)  # Until the stream is flowing.
-            await sender.ask(side.call)
+            await sender.send(side.call)
 
         await self.upstream.set(TICKS)
         async with connected(side.server.port, 2) as (watcher, sender):
@@ -169,6 +169,7 @@ class Bench:
                 await watcher.ask(ticking)
                 waits += [later - earlier for earlier, later in pairwise(watcher.reads)]
             await sending
+        sender.right_reply(side.call)  # Only now: reading megabytes would hold up the watcher, which shares this loop.
         return 1000 * (max(waits) - TICKS.gap)
 
 
