@@ -14,7 +14,7 @@ from adapters.planning.media import all_media, exceeds_gemini_links, must_fetch
 from adapters.signed import BINDING_BETA, UNBOUND
 from adapters.translation import Translation
 from adapters.usage import Usage
-from gateway import pipeline
+from gateway import parallel, pipeline
 from gateway.continuity import RECORD_NOT_FOUND
 from gateway.exchange import Exchange
 from gateway.stowage import Reread, Stowage
@@ -171,7 +171,7 @@ async def converse(
         batches = pipeline.run(exchange, route, calls[0])
     else:
         await calls[0].fetch_media(route.model)  # Once for them all.
-        batches = pipeline.merge([pipeline.run(exchange, route, call) for call in calls])
+        batches = parallel.merge([pipeline.run(exchange, route, call) for call in calls])
     async with aclosing(batches):
         try:
             async for batch in batches:

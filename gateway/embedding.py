@@ -1,13 +1,12 @@
 """The inputs of an embeddings request, spread over as many calls as their model needs."""
 
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator
 
 from adapters import embeddings
 from adapters.embeddings import Embedded, Options, Vector
 from adapters.errors import CONTEXT_OVERFLOW, ApiError
 from adapters.usage import CHARACTERS_PER_TOKEN, Usage
-from gateway import pipeline
+from gateway import parallel, pipeline
 from gateway.exchange import Exchange
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.routing import Route
@@ -57,19 +56,7 @@ class FanOut:
     async def run(self) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
         batches = embeddings.batches(self._texts, self._route.model.profile)
-        if len(batches) == 1:
-            await self._embed(batches[0])
-            return
-        waiting = iter(batches)
-        width = min(len(batches), self._exchange.gateway.settings.embedding_concurrency)
-        async with aclosing(pipeline.merge([self._work(waiting) for _ in range(width)])) as workers:
-            async for _ in workers:
-                pass
-
-    async def _work(self, waiting: Iterator[range]) -> AsyncGenerator[None]:
-        for batch in waiting:
-            await self._embed(batch)
-        yield
+        await parallel.each(self._embed, batches, self._exchange.gateway.settings.embedding_concurrency)
 
     async def _embed(self, batch: range) -> None:
         call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)

@@ -21,6 +21,7 @@ from yarl import URL
 from adapters.conversation import Media
 from adapters.errors import ApiError, invalid
 from adapters.media_types import UNKNOWN, type_of_bytes, type_of_name
+from gateway import parallel
 from gateway.addresses import NOT_PUBLIC, public_socket
 from gateway.settings.media import MediaSettings
 
@@ -112,22 +113,18 @@ class MediaFetcher:
     async def _visit_all(
         self, urls: Sequence[str], visit: Callable[[str], Awaitable[Found]], fail: Callable[[str, Exception], ApiError]
     ) -> list[Found]:
-        slots = asyncio.Semaphore(_PARALLEL_FETCHES)
         deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
 
         async def within_limits(url: str) -> Found:
             try:
-                async with asyncio.timeout_at(deadline), slots:
+                async with asyncio.timeout_at(deadline):
                     return await visit(url)
             except (_Refused, aiohttp.ClientError, OSError, ValueError) as error:
                 raise fail(url, error) from None
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = {url: group.create_task(within_limits(url)) for url in dict.fromkeys(urls)}
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return [tasks[url].result() for url in urls]
+        distinct = list(dict.fromkeys(urls))
+        found = dict(zip(distinct, await parallel.each(within_limits, distinct, _PARALLEL_FETCHES), strict=True))
+        return [found[url] for url in urls]
 
     async def _touch(self, location: str) -> None:
         """A redirect proves nothing: it may lead to a page for signing in."""

@@ -166,22 +166,3 @@ def was_refused(error: ApiError) -> bool:
     """Whether it is certain that Vertex did not act on the request."""
     turned_away = error.status < 500 and error.status != 408
     return turned_away or error.code in (UNREACHABLE, "upstream_authentication_failed")
-
-
-async def merge(sources: list[AsyncGenerator[Output]]) -> AsyncGenerator[Output]:
-    """The outputs of several runs, as they come. The first failure ends them all."""
-    pending = {asyncio.ensure_future(anext(source)): source for source in sources}
-    try:
-        while pending:
-            done, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            for step in done:
-                source = pending.pop(step)
-                if not isinstance(step.exception(), StopAsyncIteration):
-                    yield step.result()
-                    pending[asyncio.ensure_future(anext(source))] = source
-    finally:
-        for step in pending:
-            step.cancel()
-        await asyncio.gather(*pending, return_exceptions=True)
-        for source in sources:
-            await source.aclose()
