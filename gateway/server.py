@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from ctypes import c_bool
 from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -43,7 +44,8 @@ def serve(source: Source, *, demo: bool = False) -> None:
     with temporary_folder("--workers") if settings.workers > 1 else nullcontext() as folder:
         print(greeting(gateway, listener, operations, warnings, demo=demo), flush=True)
         if folder:
-            _supervise(partial(_work, source, listener, operations, Path(folder)), source, settings, listener)
+            locked = multiprocessing.RawValue(c_bool, bool(gateway.keyring))
+            _supervise(partial(_work, source, locked, listener, operations, Path(folder)), settings, listener)
         else:
             Worker(gateway, operations).run([listener])
 
@@ -103,23 +105,18 @@ def _raise_file_limit(settings: Settings) -> list[str]:
     return []
 
 
-def _work(source: Source, listener: socket.socket, operations: socket.socket | None, metrics_folder: Path) -> None:
+def _work(
+    source: Source, locked: c_bool, listener: socket.socket, operations: socket.socket | None, metrics_folder: Path
+) -> None:
     try:
-        Worker(Gateway(source), operations, metrics_folder).run([listener])
+        Worker(Gateway(source, locked), operations, metrics_folder).run([listener])
     except SetupError as error:  # The settings file has changed since the start.
         sys.exit(f"A worker cannot start: {error}")
     except KeyboardInterrupt:
         pass
 
 
-def _lock_if_keyed(source: Source) -> None:
-    """For keys that were added since the start: a later worker must not be open if they are taken out again."""
-    with suppress(Exception):  # The workers report a bad file.
-        if not source.flags.get("require_keys") and Keyring(source.load()):
-            source.flags["require_keys"] = True
-
-
-def _supervise(work: Callable[[], None], source: Source, settings: Settings, listener: socket.socket) -> None:
+def _supervise(work: Callable[[], None], settings: Settings, listener: socket.socket) -> None:
     """Keep the workers running until a signal comes, then let them drain."""
 
     def start() -> BaseProcess:
@@ -135,7 +132,6 @@ def _supervise(work: Callable[[], None], source: Source, settings: Settings, lis
     try:
         while not signals:
             if time.monotonic() - checked > RESTART_SECONDS:
-                _lock_if_keyed(source)
                 workers, checked = [worker if worker.is_alive() else start() for worker in workers], time.monotonic()
             time.sleep(0.1)
     finally:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from ctypes import c_bool
 from pathlib import Path
 
 import platformdirs
@@ -33,13 +34,11 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, locked: c_bool | None = None) -> None:
         """Raises SetupError. It blocks, to find credentials, but opens nothing."""
         self.source = source
         self.settings = settings = source.load()
-        self.keyring = Keyring(settings)
-        if self.keyring:  # A worker that is replaced loads the source anew, when the file may have lost its keys.
-            source.flags["require_keys"] = True
+        self.keyring = Keyring(settings, locked)
         self.identity = IdentityGuard(settings.identity)
         self.prices = PriceBook(settings.prices)
         self.media = MediaFetcher(settings.media)

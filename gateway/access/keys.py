@@ -4,6 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Mapping
+from ctypes import c_bool
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -44,8 +45,11 @@ def new_key() -> str:
 class Keyring:
     """True if callers need a key. Once they do, they always will: with every key revoked, all are refused."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._is_locked = settings.require_keys
+    def __init__(self, settings: Settings, locked: c_bool | None = None) -> None:
+        """Workers share `locked`, so that one which starts after the file has lost its keys is not open."""
+        self._locked = c_bool() if locked is None else locked
+        if settings.require_keys:
+            self._locked.value = True
         self.load(settings)
 
     def load(self, settings: Settings) -> None:
@@ -62,10 +66,11 @@ class Keyring:
                     raise SetupError(f"keys.{name}: it shares a digest with {owners[known]}. Give each its own.")
                 callers[known] = Caller(name, entry)
         self._callers = callers
-        self._is_locked |= bool(callers)
+        if callers:
+            self._locked.value = True
 
     def __bool__(self) -> bool:
-        return self._is_locked
+        return self._locked.value
 
     @property
     def callers(self) -> list[Caller]:

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+from ctypes import c_bool
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -158,6 +159,15 @@ def test_revoking_every_key_shuts_everyone_out(serve):
     rewrite(served.file, keys={})
     wait_until(lambda: status(served, "boss") == 401)
     assert served.chat().status_code == 401
+
+
+def test_keys_that_one_worker_loads_shut_the_others_at_once():
+    locked = c_bool()
+    first, second = Keyring(Settings(), locked), Keyring(Settings(), locked)
+    assert not second
+    first.load(Settings(api_keys=["ann"]))
+    assert second
+    assert Keyring(Settings(), locked)
 
 
 @pytest.mark.parametrize("starts_with_keys", [True, False])
