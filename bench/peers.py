@@ -13,6 +13,7 @@ from bench.upstream import Upstream
 
 LITELLM_VERSION = "1.114.3"
 PORTKEY_VERSION = "1.15.2"
+UV = Path(__file__).parents[1] / ".venv/bin/uv"  # From `scripts/setup`, whichever Python is being measured.
 
 Starting = AbstractAsyncContextManager[Server]
 
@@ -30,8 +31,8 @@ def install(name: str, scratch: Path) -> None:
         (excluded := folder / "excluded.txt").write_text("litellm-enterprise\n")
         packages = [f"litellm[proxy]=={LITELLM_VERSION}", "google-auth"]
         commands = [
-            ["uv", "venv", "--allow-existing", "--python", sys.executable, folder],
-            ["uv", "pip", "install", "--compile-bytecode", "--python", folder, "--excludes", excluded, *packages],
+            [UV, "venv", "--allow-existing", "--python", sys.executable, folder],
+            [UV, "pip", "install", "--compile-bytecode", "--python", folder, "--excludes", excluded, *packages],
         ]
     else:
         package = f"@portkey-ai/gateway@{PORTKEY_VERSION}"
