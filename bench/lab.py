@@ -21,6 +21,7 @@ import yaml
 from gateway.access.keys import digest
 
 ROOT = Path(__file__).parents[1]
+UV = ROOT / ".venv/bin/uv"  # From `scripts/setup`, whichever Python is being measured.
 KEY = "sk-bench-0123456789abcdef0123456789abcdef"
 LIMITED_KEY = "sk-limited-0123456789abcdef0123456789abcdef"
 PROJECT = "bench"

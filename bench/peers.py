@@ -8,12 +8,11 @@ from pathlib import Path
 import yaml
 
 from bench.calls import MODELS, PARENT
-from bench.lab import KEY, PROJECT, Lab, Server
+from bench.lab import KEY, PROJECT, UV, Lab, Server
 from bench.upstream import Upstream
 
 LITELLM_VERSION = "1.114.3"
 PORTKEY_VERSION = "1.15.2"
-UV = Path(__file__).parents[1] / ".venv/bin/uv"  # From `scripts/setup`, whichever Python is being measured.
 
 Starting = AbstractAsyncContextManager[Server]
 

@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from bench.lab import KEY, PROJECT, is_isolated
+from bench.lab import KEY, PROJECT, UV, is_isolated
 from bench.replies import Json
 from bench.trial import Trial, run_and_exit, show
 
@@ -30,8 +30,8 @@ def install(scratch: Path) -> Path:
     folder = scratch / f"schemathesis-{VERSION}"
     program = folder / "bin/schemathesis"
     if not program.exists() and not is_isolated():
-        subprocess.run(["uv", "venv", "-q", "--allow-existing", "--python", sys.executable, folder], check=True)
-        subprocess.run(["uv", "pip", "install", "-q", "--python", folder, f"schemathesis=={VERSION}"], check=True)
+        subprocess.run([UV, "venv", "-q", "--allow-existing", "--python", sys.executable, folder], check=True)
+        subprocess.run([UV, "pip", "install", "-q", "--python", folder, f"schemathesis=={VERSION}"], check=True)
     return program
 
 
