@@ -1,7 +1,7 @@
 """Parts of one request that run side by side. The first failure is raised, and cancels the rest."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -10,8 +10,8 @@ Result = TypeVar("Result")
 
 async def each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], at_once: int) -> list[Result]:
     """The results, in the order of the items."""
-    if len(items) == 1:  # The usual case, which needs no task.
-        return [await work(items[0])]
+    if len(items) < 2:  # The usual case, which needs no task.
+        return [await work(item) for item in items]
     waiting = enumerate(items)
     results: dict[int, Result] = {}
 
@@ -19,12 +19,14 @@ async def each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item],
         for index, item in waiting:
             results[index] = await work(item)
 
+    # Not a TaskGroup: before Python 3.13, one that fails leaves its caller marked as being cancelled.
+    workers = [asyncio.create_task(take_turns()) for _ in range(min(len(items), at_once))]
     try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(len(items), at_once)):
-                group.create_task(take_turns())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+        for worker in filter(asyncio.Task.done, workers):
+            worker.result()
+    finally:
+        await _cancel(workers)
     return [results[index] for index in range(len(items))]
 
 
@@ -40,8 +42,12 @@ async def merge(sources: list[AsyncGenerator[Result]]) -> AsyncGenerator[Result]
                     yield step.result()
                     pending[asyncio.ensure_future(anext(source))] = source
     finally:
-        for step in pending:
-            step.cancel()
-        await asyncio.gather(*pending, return_exceptions=True)
+        await _cancel(pending)
         for source in sources:
             await source.aclose()
+
+
+async def _cancel(tasks: Collection[asyncio.Future[Result]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
