@@ -32,19 +32,19 @@ def serve(source: Source, *, demo: bool = False) -> None:
     # Until a server takes the signal over. As PID 1, a process with no handler would ignore it.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     settings = source.load()
-    if not is_loopback(settings.host) and not Keyring(settings):
+    locked = _shared_flag() if settings.workers > 1 else c_bool()
+    if not Keyring(settings, locked) and not is_loopback(settings.host):
         raise SetupError(
             f"Refusing to listen on {settings.host} with no keys: anyone who reaches it could spend your money.\n"
             "Set GATEWAY_API_KEYS, or add `keys` to the settings file, or use --host 127.0.0.1."
         )
-    gateway = Gateway(source)
+    gateway = Gateway(source, locked)
     warnings = [*asyncio.run(_check_store(gateway.store_url)), *_raise_file_limit(settings)]
     listener = listen(settings.host, settings.port)
     operations = None if settings.ops_port is None else listen("", settings.ops_port, "GATEWAY_OPS_PORT")
     with temporary_folder("--workers") if settings.workers > 1 else nullcontext() as folder:
         print(greeting(gateway, listener, operations, warnings, demo=demo), flush=True)
         if folder:
-            locked = multiprocessing.RawValue(c_bool, bool(gateway.keyring))
             _supervise(partial(_work, source, locked, listener, operations, Path(folder)), settings, listener)
         else:
             Worker(gateway, operations).run([listener])
@@ -70,6 +70,13 @@ def temporary_folder(purpose: str) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="vertex-gateway-")
     except OSError:
         raise SetupError(f"{purpose} needs a temporary folder. Set TMPDIR to one that can be written.") from None
+
+
+def _shared_flag() -> c_bool:
+    try:
+        return multiprocessing.RawValue(c_bool)
+    except OSError:
+        raise SetupError("--workers needs shared memory. Mount a /dev/shm that can be written.") from None
 
 
 async def _check_store(url: str) -> list[str]:
