@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import cast
 
+import httptools
 from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -49,11 +50,17 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
-        if not self.expect_100_continue and self.scope["method"] != "HEAD":
+        if not (self.expect_100_continue or self.scope["method"] == "HEAD" or self._should_upgrade()):
             self.cycle.transport = cast(asyncio.Transport, HeadWithBody(self.transport))
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            unread = data
+            while unread:
+                unread = self._parse(unread)
+        except httptools.HttpParserError:
+            self.send_400_response("The request is not valid HTTP/1.1.")
         self._head_bytes = self._head_bytes + len(data) if self._is_in_head() else 0
         if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The request's headers are larger than {MAX_HEAD_BYTES // 1024} KB.")
@@ -65,6 +72,27 @@ class Connection(HttpToolsProtocol):
     def is_stalled(self, now: float, limits: Limits) -> bool:
         """A stalled body is left to `Request`, which can still answer."""
         return self._reader_is_stalled(now, limits) or self._sender_is_stalled(now, limits)
+
+    def _should_upgrade(self) -> bool:
+        """While this is true, uvicorn starts no request."""
+        return self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
+
+    def _parse(self, data: bytes) -> bytes:
+        """Gives what must be parsed anew.
+
+        Java and curl offer `Upgrade: h2c`, and the parser then skips the body. We decline by replaying the head
+        without that header.
+        """
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            if not self._should_upgrade():  # CONNECT
+                return b""
+            start = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            headers = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+            self.parser = httptools.HttpRequestParser(self)
+            return b"\r\n".join([start, *headers, b"", data[upgrade.args[0] :]])
+        return b""
 
     def _is_in_head(self) -> bool:
         return self.cycle is None or self.scope is not self.cycle.scope
