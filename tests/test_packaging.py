@@ -1,17 +1,38 @@
-"""A wheel, and an install from a git URL, each run the demo from outside the checkout."""
+"""What an install gets: bounded dependencies, and a demo that runs from outside the checkout."""
 
 import re
 import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
 import httpx
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+RUNTIME = [
+    Requirement(line)
+    for group in (PROJECT["dependencies"], *PROJECT["optional-dependencies"].values())
+    for line in group
+]
+
+
+def test_each_runtime_dependency_has_an_upper_bound():
+    assert [each.name for each in RUNTIME if not {"<", "=="} & {bound.operator for bound in each.specifier}] == []
+
+
+@pytest.mark.parametrize("name", ["requirements.txt", "requirements-dev.txt"])
+def test_the_pins_are_within_the_bounds_and_name_no_registry(name):
+    text = (ROOT / name).read_text()
+    pins = dict(re.findall(r"(?m)^([\w-]+)==(\S+)", text))
+    assert [each.name for each in RUNTIME if pins[canonicalize_name(each.name)] not in each.specifier] == []
+    assert "://" not in text
 
 
 def run(*command, cwd):
