@@ -18,6 +18,9 @@ models:
       - {location: global, priority: 1} # Only when both of those fail.
     fallbacks: [gemini-3.8-flash]
 
+# Keep a secret out of this file with os.environ/NAME or ${NAME}.
+# store: redis://:${REDIS_PASSWORD}@cache:6379
+
 # `vertex-gateway keys new NAME` prints a key and the lines to put here. Changes apply without a restart.
 # keys:
 #   checkout:

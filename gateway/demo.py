@@ -40,7 +40,7 @@ def emulated(source: Source) -> Iterator[Source]:
                 "access_token": "demo",
                 "store": f"sqlite:///{folder}/store.db",
             }
-            yield Source(source.file, source.flags | flags)
+            yield source.with_flags(flags)
         finally:
             server.should_exit = True
             thread.join()

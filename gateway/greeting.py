@@ -28,6 +28,8 @@ def greeting(
         facts.append(("operations", f"port {operations.getsockname()[1]}, on all interfaces"))
     if demo:
         facts.append(("demo", "replies come from the built-in emulator; nothing reaches Google"))
+    if gateway.keyring and not gateway.keyring.callers:
+        facts.append(("warning", "Keys are required and there are none. Add one, or set `require_keys: false`."))
     facts += [("warning", warning) for warning in warnings]
     lines = [f"vertex-gateway is listening on {url}", *(f"  {name:<10} {fact}" for name, fact in facts)]
     if model := _example_model(gateway.router):

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from ctypes import c_bool
 from pathlib import Path
 
 import platformdirs
@@ -34,24 +33,34 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, source: Source, locked: c_bool | None = None) -> None:
-        """Raises SetupError. It blocks, to find credentials, but opens nothing."""
-        self.source = source
+    def __init__(
+        self,
+        source: Source,
+        credentials: dict[Path | None, Credentials] | None = None,
+        *,
+        reloads: bool = True,
+    ) -> None:
+        """Raises SetupError. It blocks, to find credentials, but opens nothing.
+
+        One of several workers is given the credentials that were found at the start, and does not reload keys itself.
+        """
+        self.source, self._reloads = source, reloads
         self.settings = settings = source.load()
-        self.keyring = Keyring(settings, locked)
+        self.keyring = Keyring(settings)
         self.identity = IdentityGuard(settings.identity)
         self.prices = PriceBook(settings.prices)
         self.media = MediaFetcher(settings.media)
 
-        own = own_credentials(settings)
+        self.credentials = credentials or {None: own_credentials(settings)}
+        """By file. None stands for the gateway's own."""
+        own = self.credentials[None]
         self.router = Router(settings, find_project(settings, own))
-        credentials: dict[Path | None, Credentials] = {None: own}
-        for file in self.router.credential_files:
-            credentials[file] = own if settings.access_token else GoogleCredentials(file)
-        self.vertex = VertexClient(PoolTransport(), credentials, settings.limits.upstream_idle_seconds)
+        for file in self.router.credential_files - self.credentials.keys():
+            self.credentials[file] = own if settings.access_token else GoogleCredentials(file)
+        self.vertex = VertexClient(PoolTransport(), self.credentials, settings.limits.upstream_idle_seconds)
 
         self.load = Load(settings.limits)
-        self.metrics = Metrics(settings, self.router, self.load)
+        self.metrics = Metrics(settings, self.router, self.load, self.keyring)
         self.recorder = Recorder(self.metrics)
 
         self.store_url = store_url(settings)
@@ -71,7 +80,8 @@ class Gateway:
             stack.push_async_callback(self.store.close)
             stack.push_async_callback(self.ledger.close)
             await stack.enter_async_context(self.limiter.renewing())
-            await stack.enter_async_context(reloading(self.keyring, self.source, self.settings))
+            if self._reloads:
+                stack.enter_context(reloading(self.keyring, self.source, self.settings))
             stack.push_async_callback(self.vertex.close)
             stack.push_async_callback(self.media.close)
             await stack.enter_async_context(self.tasks.running())

@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+from gateway.demo import emulated
 from gateway.services import Gateway
+from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 
 EXAMPLE = Path(__file__).parents[1] / "config" / "gateway.example.yaml"
@@ -33,6 +36,26 @@ def test_the_example_reads_the_same_however_it_is_saved(file, encoding, line_end
     assert Source(file).load() == Source(EXAMPLE).load()
 
 
+def test_anchors_and_merges_mean_what_they_do_in_yaml(file):
+    text = """
+models:
+  a: &a {model: gemini-x, defaults: &defaults {seed: 1, top_k: 2, logit_bias: {7: 1}}}
+  b: &b {<<: *a, model: gemini-y}
+  c: {<<: [*b, *a], defaults: {<<: *defaults, seed: 3}}
+"""
+    file.write_text(text)
+    assert Source(file).load() == Settings.model_validate(yaml.safe_load(text))
+
+
+def test_a_source_reads_its_file_once(file):
+    file.write_text("locations: [eu]")
+    source = Source(file)
+    source.load()
+    file.write_text("")
+    with emulated(source) as demo:
+        assert Gateway(demo).settings.locations == source.load().locations == ["eu"]
+
+
 def test_the_example_starts_a_gateway():
     assert Gateway(Source(EXAMPLE, {"access_token": "test"})).router.route("gpt-4o").model.upstream == "gemini"
 
@@ -50,7 +73,7 @@ def test_the_example_starts_a_gateway():
             "models.a.targets.0.zone: no such setting. Here you can set: location,",
         ),
         ("port: eighty", ":1: port: Input should be a valid integer"),
-        ("port: 1\nport: 2", ":2: port is given twice"),
+        ("port: 1\nport: 2", ":2: port: it is given twice"),
         ("limits:\n\tbody_mb: 1", ":2: this is not valid YAML"),
         ("- port", "expected settings of the form"),
         (
@@ -71,6 +94,17 @@ def test_the_example_starts_a_gateway():
         ("models: {a: {model: gemini-x, defaults: {reasoning_effort: lo}}}", "models.a: Invalid 'reasoning_effort'"),
         ("models: {claude-*: {fallbacks: [gemni-x]}}", "models.claude-*: The model gemni-x is not"),
         ("models: {smart: {fallbacks: [gemini-x]}}", "Say which model it stands for with `model`"),
+        ("keys:\n  a:\n    expires: 2030-13-45", ":3: keys.a.expires: YAML cannot read this"),
+        ("port: 1\napi_keys: [!my-secret-key ]", ":2: api_keys.0: YAML cannot read this"),
+        ("api_keys: !ENV [MASTER, my-secret-key]", ":1: api_keys: YAML cannot read this"),
+        ("api_keys: [!!int my-secret-key]", ":1: api_keys.0: YAML cannot read this"),
+        ("api_keys: [*my-secret-key]", ":1: this is not valid YAML: found undefined alias."),
+        ("api_keys:\n  - {{ .Values.key }}", ":2: api_keys.0: this looks like a template"),
+        ("port: 1\napi_keys: [${MASTER}]", ":2: this is not valid YAML: between brackets, put a variable in quotes"),
+        (
+            f"keys:\n  a: {{digests: [sha256:{'a' * 64}]}}\n  b: {{digests: [SHA256:{'A' * 64}]}}",
+            ":3: keys.b.digests: it shares a digest with a.",
+        ),
         ("store: postgres://user:my-secret-key@db", "must start with sqlite:///"),
     ],
 )

@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "The gateway's Google credentials do not work."
 
+      - alert: GatewaySettingsReloadFailed
+        expr: gateway_settings_reload_failed == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not apply all of its settings file, and may not start again. Its log says why."
+
       - alert: GatewayShedding
         expr: sum by (instance) (rate(gateway_requests_total{error_type="gateway_overloaded"}[5m])) > 0
         for: 6m

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import time
 from collections.abc import Mapping
-from ctypes import c_bool
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -12,7 +11,6 @@ from adapters.catalog import plain_name
 from adapters.errors import ApiError
 from gateway.settings.keys import KeySettings
 from gateway.settings.root import Settings
-from gateway.settings.source import SetupError
 
 _HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key")
 
@@ -42,39 +40,42 @@ def new_key() -> str:
     return "sk-vg-" + secrets.token_hex(24)
 
 
+def callers_of(settings: Settings) -> dict[str, Caller]:
+    """By digest."""
+    callers: dict[str, Caller] = {}
+    for key in settings.api_keys:
+        known = digest(key.get_secret_value().encode())
+        # Named by its digest, so that its tasks and spend follow it wherever it stands in the list.
+        callers[known] = Caller(f"key-{known[-10:]}", KeySettings(digests=[known]))
+    for name, entry in settings.keys.items():
+        callers |= dict.fromkeys(entry.digests, Caller(name, entry))
+    return callers
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """The keys as last accepted. A reload replaces the whole value, so another thread never sees half of one."""
+
+    callers: Mapping[str, Caller]
+    """By digest."""
+    required: bool
+    reload_failed: bool = False
+
+
 class Keyring:
-    """True if callers need a key. Once they do, they always will: with every key revoked, all are refused."""
+    """True if callers need a key."""
 
-    def __init__(self, settings: Settings, locked: c_bool | None = None) -> None:
-        """Workers share `locked`, so that one which starts after the file has lost its keys is not open."""
-        self._locked = c_bool() if locked is None else locked
-        if settings.require_keys:
-            self._locked.value = True
-        self.load(settings)
-
-    def load(self, settings: Settings) -> None:
-        """Replace all the keys, or raise SetupError and keep them."""
-        callers: dict[str, Caller] = {}
-        for key in settings.api_keys:
-            known = digest(key.get_secret_value().encode())
-            # Named by its digest, so that its tasks and spend follow it wherever it stands in the list.
-            callers[known] = Caller(f"key-{known[-10:]}", KeySettings(digests=[known]))
-        owners: dict[str, str] = {}
-        for name, entry in settings.keys.items():
-            for known in entry.digests:
-                if owners.setdefault(known, name) != name:
-                    raise SetupError(f"keys.{name}: it shares a digest with {owners[known]}. Give each its own.")
-                callers[known] = Caller(name, entry)
-        self._callers = callers
-        if callers:
-            self._locked.value = True
+    def __init__(self, settings: Settings) -> None:
+        callers = callers_of(settings)
+        self.keys = Keys(callers, settings.require_keys or bool(callers))
 
     def __bool__(self) -> bool:
-        return self._locked.value
+        return self.keys.required
 
     @property
     def callers(self) -> list[Caller]:
-        return sorted({caller.name: caller for caller in self._callers.values()}.values(), key=lambda each: each.name)
+        by_name = {caller.name: caller for caller in self.keys.callers.values()}
+        return [by_name[name] for name in sorted(by_name)]
 
     def identify(self, headers: Mapping[bytes, bytes]) -> Caller:
         problem = None
@@ -84,7 +85,7 @@ class Keyring:
                 key = key[7:]
             if key := key.strip():  # A template can leave an empty entry in `api_keys`.
                 # Only digests are compared, so the time taken says nothing about any key.
-                if (caller := self._callers.get(digest(key))) is None:
+                if (caller := self.keys.callers.get(digest(key))) is None:
                     problem = problem or "This API key is not valid."
                 elif (expires := caller.settings.expires) and expires.timestamp() <= time.time():
                     problem = f"This API key expired at {expires.isoformat()}."

@@ -1,77 +1,91 @@
 """Keeps the keys in step with the settings file."""
 
-import asyncio
+import json
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from gateway.access.keys import Keyring
+from gateway.access.keys import Keyring, Keys
+from gateway.access.salvage import removed_from, salvage
 from gateway.settings.root import Settings
-from gateway.settings.source import SetupError, Source
+from gateway.settings.source import Draft, SetupError, Source
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
+_RELOADED = ("keys", "api_keys", "require_keys")
 
 
-@asynccontextmanager
-async def reloading(keyring: Keyring, source: Source, settings: Settings) -> AsyncIterator[None]:
-    task = asyncio.create_task(_watch(keyring, source, settings), name="keys")
+@contextmanager
+def reloading(keyring: Keyring, source: Source, settings: Settings) -> Iterator[None]:
+    stop = threading.Event()
+    if source.file:
+        reloader = _Reloader(keyring, source, settings)
+        threading.Thread(target=reloader.watch, args=(stop,), name="keys", daemon=True).start()
     try:
         yield
     finally:
-        task.cancel()
+        stop.set()
 
 
-async def _watch(keyring: Keyring, source: Source, started_with: Settings) -> None:
-    """Compares content, as a swapped symlink or a quick rewrite can leave size and time as they were."""
-    if (file := source.file) is None:
-        return
-    current = started_with
-    accepted = seen = await asyncio.to_thread(_content, file)
-    judged = None  # The file may have changed since the gateway read it.
-    while True:
-        await asyncio.sleep(POLL_SECONDS)
-        before, seen = seen, await asyncio.to_thread(_content, file)
-        if seen != before or seen == judged:  # A file that is still changing may be only partly there.
-            continue
-        try:
-            settings = await asyncio.to_thread(source.load)
-            if await asyncio.to_thread(_content, file) != seen:
+class _Reloader:
+    def __init__(self, keyring: Keyring, source: Source, settings: Settings) -> None:
+        self._keyring, self._source, self._started_with = keyring, source, settings
+        self._accepted = _text(source) or ""
+        self._entries = dict(settings.keys)
+        """Each name's last accepted entry. It outlasts the key, which a file that is half written may lack."""
+
+    def watch(self, stop: threading.Event) -> None:
+        """Compares content, as a swapped symlink or a quick rewrite can leave size and time as they were."""
+        judged = seen = _text(self._source)
+        while not stop.wait(POLL_SECONDS):
+            source = Source(self._source.file, self._source.flags)
+            before, seen = seen, _text(source)
+            if seen != before or seen == judged:  # A file that is still changing may be only partly there.
                 continue
-            if _keys(settings) != _keys(current):
-                _check_whole(file, settings, seen, accepted)
-                keyring.load(settings)
-                log.info("The keys were reloaded from %s.", file)
-            accepted, current = seen, settings
-            # Once the keyring is locked, `require_keys` makes no difference.
-            settled = ("keys", "api_keys", "require_keys") if keyring else ("keys", "api_keys")
-            if others := [name for name, new in settings if name not in settled and new != getattr(started_with, name)]:
-                log.warning("Only keys are reloaded. Restart the gateway to change: %s.", ", ".join(others))
-        except Exception as error:
-            # Another error's text could quote the file.
-            reason = error if isinstance(error, SetupError) else f"Reading {file} raised {type(error).__name__}."
-            log.error("The keys stay as they were. %s", reason)
-        judged = seen
+            try:
+                self._reload(source, seen or "")
+            except Exception as error:
+                # Another error's text could quote the file.
+                reason = str(error) if isinstance(error, SetupError) else f"Reading it raised {type(error).__name__}."
+                self._refuse(seen or "", reason)
+            judged = seen
+
+    def _reload(self, source: Source, text: str) -> None:
+        rest_of_line = self._accepted[len(text) :].partition("\n")[0]
+        if self._accepted.startswith(text) and self._lost_its_last_line_break(text) and rest_of_line.strip():
+            raise SetupError(f"{source.file} seems cut short in mid-line. If it is whole, end it with a line break.")
+        draft, before = Draft(source), self._keyring.keys
+        keys, mistakes = salvage(draft, before, self._entries)
+        if keys.callers != before.callers and not draft.has_keys:
+            raise SetupError(f"{source.file} has no keys. To revoke them all, write `keys: {{}}`.")
+        self._keyring.keys, self._accepted = keys, text
+        self._entries |= {caller.name: caller.settings for caller in keys.callers.values()}
+        if mistakes:
+            summary = "A key with a mistake keeps its last entry. Other changes to keys, and all removals, apply."
+            log.error("%s %s", summary, draft.describe(mistakes))
+        elif keys.callers != before.callers:
+            log.info("The keys were reloaded from %s.", source.file)
+        changed = [name for name, new in draft.settings or () if new != getattr(self._started_with, name)]
+        if others := [name for name in changed if name not in _RELOADED]:
+            log.warning("Only keys are reloaded. Restart the gateway to change: %s.", ", ".join(others))
+
+    def _refuse(self, text: str, reason: str) -> None:
+        keys = self._keyring.keys
+        may_be_cut = self._accepted.startswith(text) or self._lost_its_last_line_break(text)
+        removed = set() if may_be_cut else removed_from(self._accepted, text, keys)
+        callers = {known: caller for known, caller in keys.callers.items() if known not in removed}
+        self._keyring.keys = Keys(callers, keys.required, reload_failed=True)
+        log.error("The keys stay as they were%s. %s", ", less those removed" if removed else "", reason)
+
+    def _lost_its_last_line_break(self, text: str) -> bool:
+        return bool(text) and self._accepted.endswith("\n") and not text.endswith("\n")
 
 
-def _content(file: Path) -> bytes:
+def _text(source: Source) -> str | None:
+    """None if the file cannot be read."""
     try:
-        return file.read_bytes()
-    except OSError:
-        return b""
-
-
-def _keys(settings: Settings) -> object:
-    return settings.keys, settings.api_keys
-
-
-def _check_whole(file: Path, settings: Settings, content: bytes, accepted: bytes) -> None:
-    """The first part of a file is often valid by itself."""
-    if accepted.startswith(content) and accepted.endswith(b"\n") and content and not content.endswith(b"\n"):
-        rest_of_line = accepted[len(content) :].partition(b"\n")[0]
-        if rest_of_line.strip():
-            raise SetupError(f"{file} seems cut short in mid-line. If it is whole, end it with a line break.")
-    if "keys" not in settings.model_fields_set and not (settings.api_keys and b"api_keys" in content):
-        raise SetupError(f"{file} has no keys. To revoke them all, write `keys: {{}}`.")
+        return source.content.decode(json.detect_encoding(source.content), "replace")
+    except SetupError:
+        return None

@@ -54,7 +54,7 @@ async def _private_gateway(source: Source) -> AsyncIterator[Gateway]:
     """It has a store of its own and no background work, so it cannot disturb a gateway that is serving."""
     with temporary_folder("doctor") as folder:
         flags = {"store": f"sqlite:///{folder}/store.db", "retries": {"attempts": 2, "max_wait_seconds": 5}}
-        gateway = Gateway(Source(source.file, source.flags | flags))
+        gateway = Gateway(source.with_flags(flags))
         try:
             yield gateway
         finally:

@@ -1,5 +1,6 @@
 """Named callers."""
 
+import re
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -10,6 +11,16 @@ from gateway.settings.section import Section
 
 Period = Literal["day", "month"]
 Unit = Literal["requests", "tokens"]
+_DIGEST = "(?i:sha256:[0-9a-f]{64})"
+
+
+def digests_in(entry: Any) -> set[str]:
+    """Those that an entry lists, however it is mistaken."""
+    if isinstance(entry, dict):
+        return digests_in(entry.get("digests", list(entry.values())))
+    if isinstance(entry, list):
+        return set().union(*map(digests_in, entry))
+    return set(re.findall(_DIGEST, str(entry).lower()))
 
 
 def _moment(value: Any) -> Any:
@@ -25,7 +36,7 @@ def _number(value: Any) -> Any:
     return value
 
 
-Digest = Annotated[str, StringConstraints(pattern=r"^(?i:sha256:[0-9a-f]{64})$", to_lower=True)]
+Digest = Annotated[str, StringConstraints(pattern=f"^{_DIGEST}$", to_lower=True)]
 Moment = Annotated[
     datetime, BeforeValidator(_moment), AfterValidator(lambda moment: moment.replace(tzinfo=moment.tzinfo or UTC))
 ]

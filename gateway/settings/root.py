@@ -17,6 +17,7 @@ from gateway.settings.identity import IdentitySettings
 from gateway.settings.keys import KeySettings
 from gateway.settings.limits import Limits
 from gateway.settings.media import MediaSettings
+from gateway.settings.placeholders import is_placeholder
 from gateway.settings.prices import Price
 from gateway.settings.responses import ResponsesSettings
 from gateway.settings.routing import Alias, Location, ProfileSettings, Project, Retries
@@ -24,11 +25,20 @@ from gateway.settings.section import Section
 from gateway.settings.tasks import TaskSettings
 
 
-def _split(value: Any) -> Any:
+def split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-Commas = BeforeValidator(_split)
+def _no_placeholder(value: Any) -> Any:
+    if isinstance(value, str) and is_placeholder(value):
+        raise ValueError(
+            "this is a placeholder, which anyone could guess. Give the key itself, or in the file os.environ/NAME"
+        )
+    return value
+
+
+Commas = BeforeValidator(split_commas)
+NoPlaceholder = BeforeValidator(_no_placeholder)
 Port = Annotated[int, Field(ge=0, le=65535)]
 Origin = Annotated[
     str,
@@ -71,10 +81,11 @@ class Settings(Section):
     embedding_concurrency: PositiveInt = 12
     """The calls in flight for one embeddings request. All the retries of 12 fit into a route's reserve."""
 
-    api_keys: Annotated[list[SecretStr], Commas] = []
+    # Checked before it is split too, as a placeholder may have a comma in it.
+    api_keys: Annotated[list[Annotated[SecretStr, NoPlaceholder]], Commas, NoPlaceholder] = []
     keys: dict[CallerName, KeySettings] = {}
     require_keys: bool = False
-    """Refuse everyone while there are no keys."""
+    """Refuse everyone while there are no keys. A file that has `keys` or `api_keys` implies it."""
     cors_origins: Annotated[list[Origin], Commas] = []
     allowed_hosts: Annotated[list[Annotated[str, StringConstraints(to_lower=True)]], Commas] = []
     """Names besides localhost by which a gateway with no keys may be called."""

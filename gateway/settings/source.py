@@ -1,17 +1,18 @@
-"""Reads the settings, and says where each mistake is and how to mend it."""
+"""Reads the settings, and says where each mistake is."""
 
-import difflib
 import os
-import typing
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
+from gateway.settings.advice import advise, advise_on_yaml, steps_of
+from gateway.settings.document import Document, Mistake
+from gateway.settings.keys import digests_in
+from gateway.settings.placeholders import expand
 from gateway.settings.root import Settings
 
 VARIABLES = {
@@ -23,112 +24,105 @@ VARIABLES = {
     "store": "GATEWAY_STORE",
     "ops_port": "GATEWAY_OPS_PORT",
 }
-Steps = tuple[int | str, ...]
-_SHAPES = {
-    "labels": "use up to 63 lowercase letters, digits, _ and -, and start a name with a letter",
-    "digests": "give the line that `vertex-gateway keys new` prints: sha256: and 64 hex digits",
-    "vertex_base_url": "give a scheme and a host with no path, such as https://vertex.internal",
-    "cors_origins": "give a scheme and a host with no path, such as https://app.example.com",
-    "locations": "give a location's id, such as global or us-east5",
-    "location": "give one location's id, such as global or us-east5",
-    "project": "give the project's id, not its display name",
-}
 
 
 class SetupError(Exception):
     """The gateway cannot start as it is set up. The message is all that the user needs."""
 
 
-@dataclass(frozen=True)
 class Source:
-    """A flag beats the environment, which beats the file."""
+    """A flag beats the environment, which beats the file. The file is read once, so every load gives the same."""
 
-    file: Path | None = None
-    flags: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, file: Path | None = None, flags: dict[str, Any] | None = None) -> None:
+        self.file, self.flags = file, flags or {}
 
-    def load(self) -> Settings:
-        values, lines = self._read_file()
-        origins = {}
-        for name, variable in VARIABLES.items():
-            if value := os.environ.get(variable, "").strip():
-                values[name], origins[name] = value, variable
-        for name, flag in self.flags.items():
-            if flag is not None:
-                values[name], origins[name] = flag, f"--{name}"
+    @cached_property
+    def content(self) -> bytes:
         try:
-            return Settings.model_validate(values)
-        except ValidationError as failure:
-            mistakes = [
-                f"{origins.get(str(error['loc'][0])) or self._place(error['loc'], lines)}: {_explain(error)}"
-                for error in failure.errors()
-            ]
-            raise SetupError("\n".join(mistakes)) from None
-
-    def _read_file(self) -> tuple[dict[str, Any], dict[Steps, int]]:
-        if self.file is None:
-            return {}, {}
-        try:
-            text = self.file.read_bytes()
-            lines = dict(self._key_lines(yaml.compose(text, yaml.SafeLoader), ()))
-            values = yaml.safe_load(text) or {}
+            return self.file.read_bytes() if self.file else b""
         except OSError as error:
             raise SetupError(f"Cannot read the settings file {self.file}: {error.strerror}.") from None
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise SetupError(f"{self.file}:{line}: this is not valid YAML: {error.problem}.") from None
-        except yaml.reader.ReaderError as error:
-            raise SetupError(f"{self.file}: {error.reason} at byte {error.position}. Save it as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
-            raise SetupError(f"{self.file}: this is not valid YAML: {error}.") from None
-        if not isinstance(values, dict):
-            raise SetupError(f"{self.file}: expected settings of the form `name: value`.")
-        return {name: value for name, value in values.items() if value is not None}, lines
 
-    def _key_lines(self, node: yaml.Node | None, steps: Steps) -> Iterator[tuple[Steps, int]]:
-        if isinstance(node, yaml.SequenceNode):
-            for index, item in enumerate(node.value):
-                yield (*steps, index), item.start_mark.line + 1
-                yield from self._key_lines(item, (*steps, index))
-        elif isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                name, line = str(key.value), key.start_mark.line + 1
-                if name in seen:  # YAML would keep only the last, in silence.
-                    raise SetupError(f"{self.file}:{line}: {name} is given twice. Merge the two.")
-                seen.add(name)
-                yield (*steps, name), line
-                yield from self._key_lines(value, (*steps, name))
+    def with_flags(self, flags: dict[str, Any]) -> "Source":
+        other = Source(self.file, self.flags | flags)
+        other.content = self.content
+        return other
 
-    def _place(self, steps: Steps, lines: dict[Steps, int]) -> str:
-        line = next((lines[steps[:end]] for end in range(len(steps), 0, -1) if steps[:end] in lines), 1)
-        return f"{self.file}:{line}: {'.'.join(map(str, steps))}"
+    def load(self) -> Settings:
+        draft = Draft(self)
+        if draft.settings is None:
+            raise SetupError(draft.describe(draft.mistakes))
+        return draft.settings
 
 
-def _explain(error: ErrorDetails) -> str:
-    """Never quotes the value, which may be a key pasted in the wrong place."""
-    steps = error["loc"]
-    if error["type"] == "extra_forbidden":
-        known = _names_at(steps[:-1])
-        if close := difflib.get_close_matches(str(steps[-1]).lower(), known, n=1):
-            return f"no such setting. Did you mean {close[0]}?"
-        return f"no such setting. Here you can set: {', '.join(known)}."
-    name = next((str(step) for step in reversed(steps) if step in _SHAPES), "")
-    if error["type"] in ("string_pattern_mismatch", "string_too_long") and name in _SHAPES:
-        return f"{_SHAPES[name]}."
-    if error["type"] == "model_type":
-        return f"expected settings of the form `name: value`, from: {', '.join(_names_at(steps))}."
-    return f"{error['msg'].removeprefix('Value error, ').rstrip('.')}."
+class Draft:
+    """What a source says, with its mistakes. It has `settings` only if it has none."""
+
+    def __init__(self, source: Source) -> None:
+        """Raises SetupError if the file cannot be read at all."""
+        self._file = source.file
+        self.document = _parse(source)
+        written = self.document.values or {}
+        if not isinstance(written, dict):
+            raise SetupError(f"{source.file}: expected settings of the form `name: value`.")
+        self.has_keys = "keys" in written or "api_keys" in written
+        """Whether the file has a place for keys, even an empty one."""
+
+        overrides: dict[str, Any] = {}
+        self._origins: dict[str, str] = {}
+        for name, variable in VARIABLES.items():
+            if value := os.environ.get(variable, "").strip():
+                overrides[name], self._origins[name] = value, variable
+        for name, flag in source.flags.items():
+            if flag is not None:
+                overrides[name], self._origins[name] = flag, f"--{name}"
+
+        self.mistakes = list(self.document.mistakes)
+        in_force = {name: value for name, value in written.items() if value is not None and name not in overrides}
+        self.values: dict[str, Any] = expand(in_force, (), self.mistakes) | overrides
+        if self.has_keys:  # Or revoking the last key would let everyone in at the next start.
+            self.values.setdefault("require_keys", True)
+        keys = self.values.get("keys")
+        self.entries = {str(name): entry for name, entry in keys.items()} if isinstance(keys, dict) else {}
+        """What is written for each named key."""
+        self.mistakes += _shared_digests(self.entries)
+        self.settings = self._validate()
+
+    def describe(self, mistakes: list[Mistake]) -> str:
+        return "\n".join(f"{self._place(mistake)}: {mistake.advice.rstrip('.')}." for mistake in mistakes)
+
+    def _validate(self) -> Settings | None:
+        try:
+            settings = Settings.model_validate(self.values)
+        except ValidationError as failure:
+            found = [Mistake(steps_of(error), advise(error)) for error in failure.errors()]
+            # A value that could not be read is not also told that it is invalid.
+            self.mistakes += [new for new in found if not any(new.touches(old.steps) for old in self.mistakes)]
+            return None
+        return None if self.mistakes else settings
+
+    def _place(self, mistake: Mistake) -> str:
+        steps = mistake.steps
+        if steps and steps[0] in self._origins and mistake not in self.document.mistakes:
+            return self._origins[steps[0]]
+        return f"{self._file}:{self.document.line(steps)}: {'.'.join(steps)}".removesuffix(": ")
 
 
-def _names_at(steps: Steps) -> list[str]:
-    section: type[BaseModel] = Settings
-    for step in steps:
-        if step in section.model_fields:
-            section = _section_in(section.model_fields[str(step)].annotation) or section
-    return list(section.model_fields)
+def _parse(source: Source) -> Document:
+    try:
+        return Document(source.content)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SetupError(f"{source.file}:{line}: this is not valid YAML: {advise_on_yaml(error)}") from None
+    except yaml.reader.ReaderError as error:
+        raise SetupError(f"{source.file}: {error.reason} at byte {error.position}. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{source.file}: this is not valid YAML: {error}.") from None
 
 
-def _section_in(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)
+def _shared_digests(entries: dict[str, Any]) -> Iterator[Mistake]:
+    owners: dict[str, str] = {}
+    for name, entry in entries.items():
+        for owner in {owners.setdefault(digest, name) for digest in digests_in(entry)} - {name}:
+            for one, other in ((owner, name), (name, owner)):
+                yield Mistake(("keys", one, "digests"), f"it shares a digest with {other}. Give each its own")

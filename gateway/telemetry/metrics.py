@@ -7,6 +7,7 @@ from pathlib import Path
 
 from adapters.errors import ApiError
 from adapters.usage import Usage
+from gateway.access.keys import Keyring
 from gateway.exchange import Exchange
 from gateway.load import Load
 from gateway.settings.root import Settings
@@ -26,7 +27,7 @@ def _tokens(kind: str, meaning: str) -> Counter:
 
 
 class Metrics:
-    def __init__(self, settings: Settings, router: Router, load: Load) -> None:
+    def __init__(self, settings: Settings, router: Router, load: Load, keyring: Keyring) -> None:
         self._router = router
         self._codes: set[str] = set()
         self._shared: SharedFolder | None = None
@@ -80,6 +81,12 @@ class Metrics:
             Gauge("gateway_request_bytes_in_flight", "The size of their bodies.", lambda: {(): load.bytes}),
             Gauge("gateway_asyncio_tasks", "Live asyncio tasks.", lambda: {(): len(asyncio.all_tasks())}),
             Gauge("gateway_workers", "Worker processes that are running.", lambda: {(): 1}),
+            Gauge(
+                "gateway_settings_reload_failed",
+                "1 while the settings file has a mistake, or cannot be read.",
+                lambda: {(): int(keyring.keys.reload_failed)},
+                combine=max,
+            ),
         ]
 
     def record(self, exchange: Exchange, seconds: float) -> None:

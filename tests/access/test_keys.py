@@ -1,9 +1,7 @@
-import os
 import re
-import signal
-from ctypes import c_bool
+import textwrap
+from contextlib import ExitStack
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import yaml
@@ -15,6 +13,7 @@ from gateway.access import reloading
 from gateway.access.keys import Keyring, digest
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
+from tests.operations.watching import samples, total
 from tests.spend.support import code, key, keys
 from tests.support.servers import gateway_in_thread, settings_file, wait_until
 
@@ -28,6 +27,10 @@ def quick_polls(monkeypatch):
 
 def status(served, caller):
     return served.http.get("/v1/usage", headers=key(caller)).status_code
+
+
+def reload_failed(served):
+    return total(samples(served.http.get("/metrics", headers=key("boss"))), "gateway_settings_reload_failed")
 
 
 def rewrite(file, **changes):
@@ -92,9 +95,22 @@ def test_keys_and_limits_follow_the_file_and_spend_follows_the_name(serve, caplo
     wait_until(lambda: "Restart the gateway to change: labels." in caplog.text)
 
 
-def test_require_keys_asks_for_a_restart_while_the_gateway_is_open(serve, caplog):
-    rewrite(serve().file, require_keys=True)
-    wait_until(lambda: "Restart the gateway to change: require_keys." in caplog.text, 5)
+@pytest.mark.parametrize("change", [{"require_keys": True}, {"keys": {"ann": {"digests": [ANN], "concurency": 1}}}])
+def test_an_edit_that_asks_for_keys_shuts_an_open_gateway(serve, change):
+    served = serve()
+    rewrite(served.file, **change)
+    wait_until(lambda: status(served, "stranger") == 401)
+    assert status(served, "ann") == 401
+
+
+@pytest.mark.parametrize("empty", [{"keys": {}}, {"keys": None}, {"api_keys": []}])
+def test_revoking_the_last_key_holds_through_a_restart(serve, empty):
+    served = serve(**{name: {"keys": keys(), "api_keys": ["boss"]}[name] for name in empty})
+    assert status(served, "boss") == 200
+    rewrite(served.file, **empty)
+    wait_until(lambda: status(served, "boss") == 401)
+    assert status(serve(**empty), "boss") == 401
+    assert status(serve(**empty, require_keys=False), "stranger") == 200
 
 
 def test_a_secret_volume_swaps_its_symlink(tmp_path, emulator_url):
@@ -114,14 +130,12 @@ def test_a_secret_volume_swaps_its_symlink(tmp_path, emulator_url):
 
 DAMAGE = {
     "empty": lambda text: "",
-    "not YAML": lambda text: "keys: [",
-    "unknown setting": lambda text: text.replace("concurrency", "concurency"),
+    "not YAML": lambda text: "keys: [\n",
+    "an edit cut in a bracket": lambda text: f"keys:\n  ann: {{digests: [{ANN}",
     "cut before the keys": lambda text: text[: text.index("\nkeys:") + 1],
-    "cut at the keys": lambda text: text[: text.index("\nkeys:") + 7],
     "cut in a digest": lambda text: text[: text.index(ANN) + 20],
     "cut before a limit": lambda text: text[: text.index("requests_per_minute")],
     "cut in a number": lambda text: text[: text.index("requests_per_minute: 500") + 22],
-    "shared digest": lambda text: text.replace(digest(b"boss"), ANN),
     "deleted": None,
 }
 
@@ -138,9 +152,162 @@ def test_a_bad_file_leaves_the_keys_as_they_were(serve, caplog, monkeypatch, dam
         served.file.unlink()
     wait_until(lambda: "The keys stay as they were" in caplog.text)
     assert served.chat(headers=key("ann")).headers["x-ratelimit-limit-requests"] == "500"
-    assert (status(served, "boss"), status(served, "stranger")) == (200, 401)
+    assert (status(served, "boss"), status(served, "stranger"), reload_failed(served)) == (200, 401, 1)
     served.file.write_text(whole.replace(ANN, digest(b"new")))
     wait_until(lambda: status(served, "new") == 200)
+    assert reload_failed(served) == 0
+
+
+def entry(name, *lines, secrets=None):
+    digests = ", ".join(digest(secret.encode()) for secret in secrets or [name])
+    return "".join(f"{line}\n" for line in [f"  {name}:", f"    digests: [{digests}]", *lines])
+
+
+LIMIT, TYPO = "    requests_per_minute: 500", "    requests_per_minuet: 9"
+BOSS = "keys:\n" + entry("boss", "    operator: true")
+KEYS = BOSS + entry("bob") + entry("ann", LIMIT, secrets=["ann", "old"])
+
+
+@pytest.fixture
+def edited(tmp_path, emulator_url, vertex):
+    """`edited(before)` starts a gateway whose file ends with that text, and gives it and a way to replace the text."""
+
+    def start(before, encode=str.encode):
+        file = settings_file(tmp_path, emulator_url, {})
+        head = file.read_text()
+        file.write_bytes(encode(head + before))
+        return stack.enter_context(gateway_in_thread(file)), lambda after: file.write_bytes(encode(head + after))
+
+    with ExitStack() as stack:
+        yield start
+
+
+def working(served, *secrets):
+    """The limit of each that works."""
+    replies = {secret: served.chat(headers=key(secret)) for secret in secrets}
+    assert {reply.status_code for reply in replies.values()} <= {200, 401}
+    return {name: each.headers.get("x-ratelimit-limit-requests") for name, each in replies.items() if each.is_success}
+
+
+# Each also removes bob and one of ann's two digests, and adds cy.
+MISTAKES = {
+    "a misspelt limit": entry("ann", TYPO),
+    "a rotation": entry("ann", TYPO, secrets=["ann", "new"]),
+    "a digest in a comment": entry("ann", TYPO, f"    # {digest(b'old')}"),
+    "a digest under another name": entry("ann", LIMIT, f"    revoked: [{digest(b'old')}]"),
+    "misspelt digests": entry("ann", LIMIT).replace("digests", "digest"),
+    "a senseless limit": entry("ann", "    requests_per_minute: lots"),
+    "no such day": entry("ann", "    expires: 2030-02-30"),
+    "an unset variable": entry("ann", "    requests_per_minute: ${NO_SUCH_VARIABLE}"),
+    "a limit twice": entry("ann", LIMIT, "    requests_per_minute: 9"),
+    "a name twice": entry("ann", LIMIT) + entry("ann", secrets=["new"]),
+    "a bad name": entry("ann smith", secrets=["ann"]),
+    "a limit among the names": entry("ann", LIMIT[2:]),
+    "a limit at the top level": entry("ann", LIMIT[4:]),
+    "a new key's limit among the names": entry("ann", LIMIT) + entry("new", LIMIT[2:]),
+    "a new key with a mistake": entry("ann", LIMIT) + entry("new", TYPO),
+    "the same, also in api_keys": entry("ann", LIMIT) + entry("new", TYPO) + "api_keys: [new]\n",
+    "a shared digest": entry("ann") + entry("new", secrets=["new", "ann"]),
+    "another setting": entry("ann", LIMIT) + "prot: 1\n",
+    "another setting twice": entry("ann", LIMIT) + "port: 1\nport: 2\n",
+    "api_keys": entry("ann", LIMIT) + "api_keys: [new, $MASTER]\n",
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_grants_nothing_and_holds_up_no_other_change(edited, caplog, mistake):
+    served, edit = edited(KEYS)
+    edit(BOSS + entry("cy") + MISTAKES[mistake])
+    wait_until(lambda: status(served, "bob") == 401)
+    assert working(served, "ann", "old", "new", "cy", "$MASTER") == {"ann": "500", "cy": None}
+    assert reload_failed(served) == 1
+    wait_until(lambda: re.search(r"keeps its last entry.*settings.yaml:\d+: ", caplog.text))
+    edit(BOSS + entry("new") + entry("ann", "    requests_per_minute: 400"))
+    wait_until(lambda: reload_failed(served) == 0)
+    assert working(served, "ann", "old", "new", "cy") == {"ann": "400", "new": None}
+
+
+def test_keys_given_twice_are_only_taken_away(edited):
+    served, edit = edited(KEYS)
+    edit(BOSS + entry("ann") + "keys:\n" + entry("new"))
+    wait_until(lambda: status(served, "bob") == 401)
+    assert working(served, "boss", "ann", "old", "new") == {"boss": None, "ann": "500"}
+
+
+@pytest.mark.parametrize(
+    ("after", "added"),
+    [
+        ("api_keys: [kept, new]\nprot: 1\n", {"new": None}),
+        ("api_keys: [kept, new, os.environ/NO_SUCH_VARIABLE]\n", {}),
+        ("api_keys: kept, new, $MASTER\n", {}),
+        ("api_keys: [kept]\napi_keys: [new]\n", {}),
+    ],
+)
+def test_a_mistake_does_not_keep_a_removed_api_key(edited, after, added):
+    served, edit = edited(BOSS + "api_keys: [kept, gone]\n")
+    edit(BOSS + after)
+    wait_until(lambda: status(served, "gone") == 401)
+    assert (working(served, "kept", "new"), reload_failed(served)) == ({"kept": None, **added}, 1)
+
+
+SAVED = {
+    "plain": str.encode,
+    "Windows": lambda text: text.replace("\n", " \r\n").encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+UNREADABLE = {
+    "no colon": lambda text: text.replace("minute:", "minute"),
+    "a tab": lambda text: text.replace("    requests", "\trequests"),
+    "an open bracket": lambda text: text + "locations: [eu\n",
+    "keys misspelt": lambda text: text.replace("keys:", "kyes:"),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("damage", UNREADABLE)
+def test_a_file_that_cannot_be_read_as_settings_still_loses_what_was_removed(edited, monkeypatch, damage, saved):
+    monkeypatch.setenv("MASTER", "master")
+    served, edit = edited(KEYS + "api_keys: [kept, gone, os.environ/MASTER]\n", SAVED[saved])
+    commented_out = textwrap.indent(entry("bob"), "# ")
+    edit(UNREADABLE[damage](BOSS + commented_out + entry("ann", LIMIT) + entry("new") + "api_keys: [kept]\n"))
+    wait_until(lambda: status(served, "bob") == 401)
+    assert working(served, "ann", "old", "new", "kept", "gone", "master") == {"ann": "500", "kept": None}
+    assert reload_failed(served) == 1
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_slow_writer_never_lifts_a_limit(edited, saved):
+    head = BOSS + entry("bob")
+    served, edit = edited(head + entry("ann", "    models:", "      - gemini-*", LIMIT), SAVED[saved])
+    # The second cut follows one that left ann out altogether.
+    for lines, expected in [(["    models:", "      - gemini-*"], {"ann": "500"}), (["    models:"], {})]:
+        edit(head + entry("cy") + entry("ann", *lines))
+        wait_until(lambda: status(served, "cy") == 200)
+        assert (working(served, "ann"), reload_failed(served)) == (expected, 1)
+        edit(head)
+        wait_until(lambda: status(served, "ann") == 401)
+    edit(head + entry("ann", "    models: [gemini-*]", LIMIT))
+    wait_until(lambda: working(served, "ann") == {"ann": "500"})
+    assert reload_failed(served) == 0
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        entry("ann", "    requests_per_minute: null"),
+        entry("ann") + entry("bob"),
+        entry("ann") + "log_requests: true\n",
+        entry("ann") + "...\n",
+        f"  ann: {{digests: [{ANN}]}}",
+    ],
+)
+def test_a_limit_is_lifted_where_the_entry_is_plainly_whole(edited, after):
+    served, edit = edited(KEYS)
+    edit(BOSS + after)
+    wait_until(lambda: working(served, "ann") == {"ann": None})
+    assert reload_failed(served) == 0
 
 
 def test_deleting_the_last_lines_revokes_their_key(serve):
@@ -159,34 +326,3 @@ def test_revoking_every_key_shuts_everyone_out(serve):
     rewrite(served.file, keys={})
     wait_until(lambda: status(served, "boss") == 401)
     assert served.chat().status_code == 401
-
-
-def test_keys_that_one_worker_loads_shut_the_others_at_once():
-    locked = c_bool()
-    first, second = Keyring(Settings(), locked), Keyring(Settings(), locked)
-    assert not second
-    first.load(Settings(api_keys=["ann"]))
-    assert second
-    assert Keyring(Settings(), locked)
-
-
-@pytest.mark.parametrize("starts_with_keys", [True, False])
-def test_a_worker_that_starts_after_the_file_lost_its_keys_is_not_open(spawn, starts_with_keys):
-    served = spawn("--workers", "2", keys=keys() if starts_with_keys else None)
-    served.http.headers["connection"] = "close"
-    if not starts_with_keys:
-        assert status(served, "stranger") == 200
-        rewrite(served.file, keys=keys())
-        wait_until(lambda: status(served, "stranger") == 401)
-    rewrite(served.file, keys=None)
-    children = Path(f"/proc/{served.process.pid}/task/{served.process.pid}/children")
-    if not children.exists():
-        pytest.skip("the workers are found through /proc")
-    workers = {
-        pid for pid in children.read_text().split() if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
-    }
-    assert len(workers) == 2
-    for pid in workers:
-        os.kill(int(pid), signal.SIGKILL)
-    wait_until(lambda: workers.isdisjoint(children.read_text().split()))
-    assert status(served, "stranger") == status(served, "boss") == 401
