@@ -5,6 +5,7 @@ import sys
 import typer
 
 from gateway.cli import doctor, explain, keys, models, serving
+from gateway.imports import skip_httpx_cli
 from gateway.settings.source import SetupError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:
+    skip_httpx_cli()
     try:
         app()
     except SetupError as error:
