@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import orjson
-
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps, trimmed
+from adapters.parsing import Embedded
 from adapters.signed import SignedTurn
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -84,7 +83,7 @@ class Tool:
 
 
 def write_parameters(schema: Json | None) -> bytes:
-    return orjson.dumps(schema) if schema else b'{"type":"object","properties":{}}'
+    return trimmed(dumps(schema)) if schema else b'{"type":"object","properties":{}}'
 
 
 @dataclass(slots=True)
@@ -138,6 +137,7 @@ class Conversation:
     """Fields that the front does not know. The openapi upstream gets them; the others name them."""
     adjustments: Adjustments = field(default_factory=dict)
     """What the front itself had to drop."""
+    embedded: Embedded = field(default_factory=Embedded)
     params: dict[str, str] = field(default_factory=dict)
     """The front's names for parameters, where they differ from those of chat completions."""
 

@@ -48,6 +48,7 @@ _TASK_PREFIXES: dict[Task, str] = {
     "FACT_VERIFICATION": "task: fact checking | query: ",
     "CODE_RETRIEVAL_QUERY": "task: code retrieval | query: ",
 }
+_MAX_UNPACKED_BYTES = 4 * 1024 * 1024
 _VALUES = re.compile(rb'"values"\s*:\s*(?=\[)')
 
 
@@ -165,12 +166,16 @@ class ReplyReader:
         unread = self._unread
         unread += chunk
         while (opening := _VALUES.search(unread)) and (end := unread.find(b"]", opening.end()) + 1):
+            if len(self._vectors) == self._inputs:
+                raise bad_reply(f"Vertex AI sent more vectors than the {self._inputs} asked for.")
             self._outline += unread[: opening.end()] + b"%d" % len(self._vectors)
             try:
                 self._vectors.append(self._pack(orjson.loads(unread[opening.end() : end])))
             except (ValueError, TypeError, OverflowError, struct.error):
                 raise bad_reply("Vertex AI sent a vector that is not a list of numbers.") from None
             del unread[:end]
+        if len(unread) + len(self._outline) > _MAX_UNPACKED_BYTES:
+            raise bad_reply("Vertex AI's reply is far larger than its vectors need.")
 
     def close(self) -> Embedded:
         try:

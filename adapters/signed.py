@@ -4,13 +4,13 @@ import base64
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Literal, NotRequired
+from typing import Annotated, Literal, NotRequired
 
-import orjson
-from pydantic import TypeAdapter
+from pydantic import FailFast, TypeAdapter
 from typing_extensions import TypedDict
 
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps, loads
+from adapters.parsing import Embedded
 
 Family = Literal["gemini", "claude", "open"]
 
@@ -40,29 +40,29 @@ class SignedTurn:
     slots: list[Slot]
 
     def dump(self) -> bytes:
-        return orjson.dumps([self.family, self.slots])
+        return dumps([self.family, self.slots])
 
     @classmethod
     def load(cls, record: bytes) -> "SignedTurn":
         """Read a record that this gateway sealed."""
-        return cls(*orjson.loads(record))
+        return cls(*loads(record))
 
     def token(self) -> str:
         """The turn as a string for a dialect's opaque field, tagged so that no provider is sent it."""
         return TOKEN_PREFIX + base64.urlsafe_b64encode(self.dump()).decode()
 
     @classmethod
-    def from_token(cls, token: str) -> "SignedTurn | None":
+    def from_token(cls, token: str, embedded: Embedded) -> "SignedTurn | None":
         """None for a token that is damaged or is not ours."""
         if not token.startswith(TOKEN_PREFIX):
             return None
         try:
-            return cls(*_RECORD.validate_json(base64.urlsafe_b64decode(token[len(TOKEN_PREFIX) :])))
+            return cls(*_RECORD.validate_python(embedded.loads(base64.urlsafe_b64decode(token[len(TOKEN_PREFIX) :]))))
         except ValueError:
             return None
 
 
-_RECORD = TypeAdapter(tuple[Family, list[Slot]])
+_RECORD = TypeAdapter(tuple[Family, Annotated[list[Slot], FailFast()]])
 
 
 def mint_call_id(*, anchor: bool) -> str:

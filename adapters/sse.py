@@ -5,16 +5,25 @@ from typing import Any
 import orjson
 
 from adapters.errors import bad_reply
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps, loads
 
 DONE = b"data: [DONE]\n\n"
+_LINE_BREAKS = [(chr(code).encode(), b"\\u%04x" % code) for code in (0x85, 0x2028, 0x2029)]
 _OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
 
 
 def frame(data: Any, event: str | None = None) -> bytes:
     if event is None:
-        return b"data: %b\n\n" % orjson.dumps(data)
-    return b"event: %b\ndata: %b\n\n" % (event.encode(), orjson.dumps(data))
+        return b"data: %b\n\n" % dumps(data)
+    return b"event: %b\ndata: %b\n\n" % (event.encode(), dumps(data))
+
+
+def escape_line_breaks(frames: bytes) -> bytes:
+    """JSON allows these in a string, but clients that split text into lines would end the event there."""
+    if not frames.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            frames = frames.replace(raw, escaped)
+    return frames
 
 
 class Splitter:
@@ -57,12 +66,15 @@ class Splitter:
         return events
 
 
-def read_payloads(data: bytes) -> list[Json]:
-    """The objects in one event or one plain reply. Vertex wraps some in an array."""
+def read_payloads(data: bytes, *, exact: bool = True) -> list[Json]:
+    """The objects in one event or one plain reply. Vertex wraps some in an array.
+
+    Without `exact` it is quicker, and rounds long numbers.
+    """
     if data == b"[DONE]":
         return []
     try:
-        value = orjson.loads(data)
+        value = loads(data) if exact else orjson.loads(data)
     except orjson.JSONDecodeError:
         raise bad_reply("Vertex AI's reply was cut off or is not JSON.") from None
     if type(value) is dict:

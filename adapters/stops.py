@@ -1,5 +1,6 @@
 """Stop sequences, found by the gateway: Gemini does not say that it has met one, and Claude refuses blank ones."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from adapters.events import CallStart, Event, Finish, TextDelta, ThoughtDelta, Totals
@@ -13,8 +14,7 @@ class StopFinder:
 
     def __init__(self, stops: Sequence[str], choice: int = 0) -> None:
         self.found: str | None = None
-        self._stops = [*filter(None, stops)]
-        self._beginnings = {stop[:size] for stop in self._stops for size in range(1, len(stop))}
+        self._stops = sorted(filter(None, stops))
         self._longest = max(map(len, self._stops), default=0)
         self._held = ""
         self._choice = choice
@@ -38,12 +38,16 @@ class StopFinder:
             passed.append(event)
         return passed
 
+    def _begins_a_stop(self, text: str) -> bool:
+        place = bisect_left(self._stops, text)
+        return place < len(self._stops) and self._stops[place].startswith(text)
+
     def _read(self, text: str) -> list[Event]:
         if hits := [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]:
             _, end, self.found = min(hits)
         else:
             starts = range(max(len(text) - self._longest + 1, 0), len(text))
-            end = next((at for at in starts if text[at:] in self._beginnings), len(text))
+            end = next((at for at in starts if self._begins_a_stop(text[at:])), len(text))
         self._held = text[end:]
         events: list[Event] = [TextDelta(text[:end], self._choice)] if end else []
         return [*events, Finish("stop", choice=self._choice)] if self.found else events

@@ -1,12 +1,11 @@
 """One conversation with one model: the request to send, and its reply as events."""
 
 from adapters import upstream_errors
-from adapters.catalog import Model
 from adapters.conversation import Conversation, Media, Text, ToolCall, ToolResult
 from adapters.errors import ApiError, bad_reply
 from adapters.events import ChoiceEvent
 from adapters.jsonio import write_text
-from adapters.planning import Options, Plan
+from adapters.planning import Plan
 from adapters.planning.guarantees import Enforcer
 from adapters.providers import claude, gemini, openapi
 from adapters.providers.reading import Reader
@@ -19,24 +18,27 @@ WRONG_SHAPE = (TypeError, AttributeError, LookupError, ValueError, OverflowError
 _PROVIDERS = {"gemini": gemini, "claude": claude, "openapi": openapi}
 
 
-class Translation:
-    def __init__(self, conversation: Conversation, model: Model, options: Options, first_choice: int = 0) -> None:
-        """Raises ApiError if the model cannot take the conversation."""
-        self.plan = Plan(conversation, model, options)
-        self.reader: Reader = _PROVIDERS[model.upstream].Reader(self.plan, first_choice)
-        guarantees = self.plan.tooling.guarantees
-        self._enforcer = Enforcer(guarantees, first_choice) if guarantees else None
+def encode(plan: Plan) -> UpstreamRequest:
+    """Call it once, before reading the plan's adjustments. The plan gives up what only the request needs."""
+    request: UpstreamRequest = _PROVIDERS[plan.model.upstream].encode(plan)
+    plan.turns, plan.tooling.declarations = [], []
+    return request
 
-    def encode(self) -> UpstreamRequest:
-        """Call it once, before reading the plan's adjustments. The plan gives up what only the request needs."""
-        request: UpstreamRequest = _PROVIDERS[self.plan.model.upstream].encode(self.plan)
-        self.plan.turns, self.plan.tooling.declarations = [], []
-        return request
+
+class Translation:
+    """Reads the reply to a plan."""
+
+    def __init__(self, plan: Plan, first_choice: int = 0) -> None:
+        self.plan = plan
+        self.reader: Reader = _PROVIDERS[plan.model.upstream].Reader(plan, first_choice)
+        self._may_call = bool(plan.tooling.client_names or "tools" in plan.conversation.google)
+        guarantees = plan.tooling.guarantees
+        self._enforcer = Enforcer(guarantees, first_choice) if guarantees else None
 
     def feed(self, data: bytes) -> list[ChoiceEvent]:
         """Read one event's data, or a whole plain reply."""
         try:
-            for payload in read_payloads(data):
+            for payload in read_payloads(data, exact=self._may_call):
                 if payload.get("error"):
                     raise upstream_errors.from_payload(payload)
                 self.reader.feed(payload)

@@ -6,8 +6,8 @@ from adapters.catalog import Model
 from adapters.errors import ApiError
 from adapters.fronts import chat
 from adapters.jsonio import Json
-from adapters.planning import Options
-from adapters.translation import Translation
+from adapters.planning import Options, Plan
+from adapters.translation import encode
 
 Treatment = Literal["honoured", "emulated", "adjusted", "refused"]
 
@@ -38,10 +38,9 @@ def treatments(model: Model) -> dict[str, Treatment]:
 def _treatment(model: Model, fields: Json) -> Treatment:
     conversation, _ = chat.decode({"model": model.id, "messages": [{"role": "user", "content": "Hello"}], **fields})
     try:
-        translation = Translation(conversation, model, Options())
-        translation.encode()
+        encode(plan := Plan(conversation, model, Options()))
     except ApiError:
         return "refused"
-    if translation.plan.adjustments:
+    if plan.adjustments:
         return "adjusted"
-    return "emulated" if translation.plan.tooling.guarantees else "honoured"
+    return "emulated" if plan.tooling.guarantees else "honoured"

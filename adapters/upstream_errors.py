@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from adapters.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 
 ZERO_QUOTA = "zero_quota"
 _MAX_TEXT = 500
@@ -67,7 +67,7 @@ def from_payload(payload: Json, status: int | None = None) -> ApiError:
         number = detail.get("code")
         stated = isinstance(number, int) and 400 <= number <= 599
         status = detail["code"] if stated else _STATUS_OF_NAME.get(name or "", 502)
-    body = orjson.dumps(payload)
+    body = dumps(payload)
     message = str(detail.get("message") or f"Vertex AI answered {status} with no message.")
     error = _classify(status, message, name, body.decode())
     error.upstream_body = body

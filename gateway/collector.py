@@ -1,6 +1,8 @@
-"""Python's garbage collector, set for a server."""
+"""Python's garbage collector and the C library's heap, set for a server."""
 
+import ctypes
 import gc
+import sys
 
 OBJECTS_PER_COLLECTION = 50_000
 OBJECTS_PER_TIDY = 5000
@@ -16,6 +18,13 @@ def spare_the_program() -> None:
     """What exists once the server has started stays for good, so no collection need visit it."""
     gc.freeze()
     collect_seldom()
+
+
+def return_memory() -> None:
+    """Call it once large requests have ended. glibc would keep what they freed, in case of more."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):  # musl has none.
+        trim(0)
 
 
 def tidy() -> None:

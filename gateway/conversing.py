@@ -1,18 +1,22 @@
 """A conversation's way through the pipeline, for every front."""
 
+import asyncio
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
 
 from adapters.catalog import Model
 from adapters.conversation import Conversation, Text
 from adapters.errors import ApiError
 from adapters.events import ChoiceEvent, Event, Signed, Totals
 from adapters.jsonio import Json
-from adapters.planning import Options
+from adapters.planning import Options, Plan
 from adapters.planning.media import all_media, exceeds_gemini_links, must_fetch
+from adapters.schema import FittingPaused, Progress
 from adapters.signed import BINDING_BETA, UNBOUND
-from adapters.translation import Translation
+from adapters.translation import Translation, encode
 from adapters.usage import Usage
 from gateway import parallel, pipeline
 from gateway.continuity import RECORD_NOT_FOUND
@@ -33,6 +37,20 @@ _SCHEMAS_REFUSED = re.compile(r"structured_outputs|too many strict tools|paramet
 _FETCH_FAILED = re.compile(r"Cannot fetch content from the provided URL")
 
 
+@dataclass(slots=True, kw_only=True)
+class Encoded(Outbound):
+    plan: Plan
+    first_body: Json | None = None
+
+
+class Shared:
+    """The choices of one request send the same bytes, so they are translated and held once."""
+
+    def __init__(self) -> None:
+        self.lock = asyncio.Lock()
+        self.in_flight: WeakValueDictionary[object, Encoded] = WeakValueDictionary()
+
+
 class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
     def __init__(
         self,
@@ -42,19 +60,22 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         choice: int = 0,
         count: int = 1,
         reread: Reread | None = None,
+        shared: "Shared | None" = None,
     ) -> None:
         self.used = Usage()
         """By the last attempt, and the calls whose sequel it is."""
         self._used_before: Usage | None = None
         self.translation: Translation
         self._exchange = exchange
+        self._route = route
         self._conversation = conversation
+        self._shared = shared
         self._stowage = Stowage(conversation, reread)
         self._choice = choice
         self._options = Options("", exchange.gateway.settings.labels, route.alias.prompt_cache, count)
         self._vertex_cannot_fetch = False
-        self._sequel: Json = {}
-        """What to add to the body, once the reply goes on in another call."""
+        self._sequel: Callable[[Json], Json] | None = None
+        """Makes the body from the first one, once the reply goes on in another call."""
         self._first_body: Json | None = None
         """Kept for sequels if another choice's call could change the conversation, by fetching its media."""
         self._has_ended = False
@@ -64,18 +85,35 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         self._stowage.unpack()
         await self.fetch_media(target.model)
         self._options.location = target.location
-        translation = Translation(self._conversation, target.model, self._options, self._choice)
-        request, plan = translation.encode(), translation.plan
+        encoded = await (self._encode(target) if self._shared is None else self._encode_once(target, self._shared))
         self._stowage.stow()
-        if not self._sequel:  # A sequel keeps the reader that holds the reply so far.
-            self.translation = translation
-            self._first_body = request.body if self._conversation.n > 1 else None
-            self._exchange.adjustments = plan.adjustments
-            if self._exchange.continuity_misses:
-                self._exchange.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
-        patience = FLEX_PATIENCE if plan.tier == "flex" else 0
-        url = target.url(request.version, request.resource)
-        return Outbound(url, (self._first_body or request.body) | self._sequel, plan.headers, patience=patience)
+        if self._sequel:  # It keeps the reader that holds the reply so far.
+            body = self._sequel(self._first_body or encoded.first_body or encoded.body or {})
+            return Outbound(encoded.url, body, encoded.headers, patience=encoded.patience)
+        self.translation = Translation(encoded.plan, self._choice)
+        self._first_body = encoded.first_body
+        self._exchange.adjustments = encoded.plan.adjustments
+        if self._exchange.continuity_misses:
+            self._exchange.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
+        return encoded
+
+    async def _encode(self, target: Target) -> Encoded:
+        conversation = protected(self._conversation, self._route, target.model)
+        # Other choices share the plan, and must not see this call's later changes to its options.
+        options = self._options if self._shared is None else replace(self._options)
+        plan = await plan_in_turns(conversation, target.model, options, self._exchange.take_turn)
+        request = encode(plan)
+        url, patience = target.url(request.version, request.resource), FLEX_PATIENCE if plan.tier == "flex" else 0
+        return Encoded(url, request.body, plan.headers, patience=patience, plan=plan)
+
+    async def _encode_once(self, target: Target, shared: "Shared") -> Encoded:
+        options = self._options
+        key = (target, options.unsigned, options.unbound, options.unconstrained, self._vertex_cannot_fetch)
+        async with shared.lock:
+            if (encoded := shared.in_flight.get(key)) is None:
+                encoded = shared.in_flight[key] = await self._encode(target)
+                encoded.first_body = encoded.body
+        return encoded
 
     async def read(self, reply: Reply) -> AsyncGenerator[list[ChoiceEvent]]:
         translation = self.translation
@@ -144,7 +182,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         reader = self.translation.reader
         if reader.sequel is None:
             return False
-        self._sequel |= reader.sequel
+        self._sequel = reader.sequel
         self._used_before = self.used
         reader.resume()
         self.repeatable = True
@@ -155,18 +193,18 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
             self._stowage.keep_unpacked()
             fetch_all = self._vertex_cannot_fetch or exceeds_gemini_links(self._conversation)
             wanted = [media for media in linked if must_fetch(media, model, vertex_failed=fetch_all)]
-            await self._exchange.gateway.media.inline(wanted)
+            await self._exchange.gateway.media.inline(wanted, self._exchange.hold)
 
 
 async def converse(
     exchange: Exchange, route: Route, conversation: Conversation, reread: Reread | None = None
 ) -> AsyncGenerator[list[Event]]:
     """The reply's events, in batches, ending with `Totals`. The caller has been admitted to the route."""
-    exchange.continuity_misses = await exchange.gateway.continuity.restore(exchange.caller.name, conversation)
+    await restore(exchange, conversation)
     count = conversation.n if has_candidates(conversation, route) else 1
     firsts = range(0, conversation.n, count)
-    reread = reread if len(firsts) == 1 else None  # Several calls share the conversation.
-    calls = [TranslatedCall(exchange, route, conversation, first, count, reread) for first in firsts]
+    reread, shared = (reread, None) if len(firsts) == 1 else (None, Shared())
+    calls = [TranslatedCall(exchange, route, conversation, first, count, reread, shared) for first in firsts]
     if len(calls) == 1:
         batches = pipeline.run(exchange, route, calls[0])
     else:
@@ -180,6 +218,32 @@ async def converse(
             error.param = error.param and conversation.name_of(error.param)
             raise
     yield [Totals(sum([call.used for call in calls[1:]], calls[0].used), exchange.cost)]
+
+
+async def restore(exchange: Exchange, conversation: Conversation) -> None:
+    """Give the conversation its signed thinking, and count what it holds beyond the request's body."""
+    exchange.hold(conversation.embedded.size)
+    exchange.continuity_misses += await exchange.gateway.continuity.restore(exchange.caller.name, conversation)
+
+
+def protected(conversation: Conversation, route: Route, model: Model) -> Conversation:
+    """A fallback keeps the protections that the settings give it."""
+    if options := route.protections.get(model.id):
+        return replace(conversation, google=options | conversation.google)
+    return conversation
+
+
+async def plan_in_turns(
+    conversation: Conversation, model: Model, options: Options, take_turn: Callable[[], Awaitable[None]]
+) -> Plan:
+    """Hundreds of schemas that are new take too long to fit at one go."""
+    progress: Progress = {}
+    while True:
+        try:
+            return Plan(conversation, model, options, progress)
+        except FittingPaused:
+            pass
+        await take_turn()
 
 
 def has_candidates(conversation: Conversation, route: Route) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from adapters.conversation import Adjustments
@@ -50,7 +51,18 @@ class Exchange:
         self.status = 0
         self.error: ApiError | None = None
         self.reply_headers: dict[str, str] = {}
+        self.held = 0
+        """The bytes of memory that it counts for under `limits.in_flight_mb`."""
         self._calls = 0
+
+    def hold(self, size: int) -> None:
+        """Count memory until the request ends. With no room it is a 503, unless a call may have been paid for."""
+        if size > 0 and not (self._calls or self.first_output):
+            self.gateway.load.require_room(self, size)
+        self.gateway.load.count(self, size)
+
+    def take_turn(self) -> Awaitable[None]:
+        return self.gateway.load.turns.take(self.caller.name)
 
     def charge(self, target: Target, usage: Usage) -> None:
         cost = self.gateway.prices.cost(target.model.id, target.location, usage)

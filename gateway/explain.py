@@ -1,10 +1,9 @@
 """What a request would send to Vertex, worked out by the code that sends it."""
 
-from collections.abc import Iterable, Iterator
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
-
-import orjson
 
 from adapters.conversation import Adjustments, Conversation, Media
 from adapters.errors import ApiError, invalid
@@ -18,12 +17,12 @@ from adapters.planning.guarantees import Guarantees
 from adapters.providers.claude.request import media_block
 from adapters.relay import anthropic, claude
 from adapters.relay.google import objects
-from adapters.translation import Translation
+from adapters.translation import encode
 from gateway import pipeline
 from gateway.access.identity import IdentityGuard
 from gateway.access.keys import Caller
 from gateway.continuity import RECORD_NOT_FOUND, Continuity
-from gateway.conversing import has_candidates
+from gateway.conversing import has_candidates, plan_in_turns
 from gateway.relay.claude import stands_in
 from gateway.relay.messages import require_text
 from gateway.settings.root import Settings
@@ -70,6 +69,7 @@ class Rehearsal:
     archive: Archive | None = None
     betas: str | None = None
     version: str | None = None
+    take_turn: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
     _adjusted: Adjustments = field(default_factory=dict)
     _emulated: dict[str, str] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
@@ -100,7 +100,7 @@ class Rehearsal:
             "method": outbound.method,
             "url": outbound.url,
             "headers": outbound.headers,
-            "body": orjson.loads(orjson.dumps(outbound.body)),  # Schemas ride in it as ready-written fragments.
+            "body": outbound.body,
             "adjusted": self._adjusted,
             "emulated": self._emulated,
             "fallbacks": [_place(each) for each in others],
@@ -130,13 +130,15 @@ class Rehearsal:
         return await self._translate(conversation, target)
 
     async def _translate(self, conversation: Conversation, target: Target) -> Outbound:
+        await self.take_turn()
         misses = await self.continuity.restore(self.caller.name, conversation) if self.continuity else 0
         self._stand_in_for(media.all_media(conversation), target, fetch_all=media.exceeds_gemini_links(conversation))
         candidates = conversation.n if has_candidates(conversation, self.route) else 1
         options = Options(target.location, self.settings.labels, self.route.alias.prompt_cache, candidates)
-        translation = Translation(conversation, target.model, options)
-        has_history = len(translation.plan.turns) > 1
-        request, plan = translation.encode(), translation.plan
+        plan = await plan_in_turns(conversation, target.model, options, self.take_turn)
+        has_history = len(plan.turns) > 1
+        request = encode(plan)
+        await self.take_turn()
         self._adjusted = plan.adjustments
         if misses:
             self._adjusted.setdefault("thinking", RECORD_NOT_FOUND)

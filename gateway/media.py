@@ -5,6 +5,7 @@ Proxy variables are ignored: a proxy resolves names itself, so the address could
 
 import asyncio
 import base64
+import math
 import re
 import ssl
 from collections import Counter
@@ -20,18 +21,20 @@ from yarl import URL
 
 from adapters.conversation import Media
 from adapters.errors import ApiError, invalid
+from adapters.limits import MAX_URL_LENGTH
 from adapters.media_types import UNKNOWN, type_of_bytes, type_of_name
 from gateway import parallel
 from gateway.addresses import NOT_PUBLIC, public_socket
 from gateway.settings.media import MediaSettings
 
 _PARALLEL_FETCHES = 8
-_MAX_URL_LENGTH = 16_384
 _PROOFS_KEPT, _PROOF_SECONDS = 1024, 60
 _READABLE = (200, 206, 416)  # The last is for an empty file.
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 Found = TypeVar("Found")
+Hold = Callable[[int], None]
+"""Counts bytes of memory against a request, and raises if there is no room."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +62,16 @@ class _Unavailable(_Refused):
 class _Budget:
     """The bytes that one request may still take."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, hold: Hold | None) -> None:
         self._limit = self._left = limit
+        self._hold = hold
 
     def spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
             raise _Refused(f"the request's media exceed {self._limit} bytes (media.max_total_bytes)")
+        if self._hold:
+            self._hold(size * 4 // 3)  # As base64.
 
 
 class MediaFetcher:
@@ -76,15 +82,15 @@ class MediaFetcher:
         self._cache: TLRUCache[str, _Download] = TLRUCache(
             settings.cache_bytes,
             ttu=lambda _url, download, now: now + min(download.fresh_seconds, settings.cache_seconds),
-            getsizeof=lambda download: len(download.fetched.data) + _MAX_URL_LENGTH,
+            getsizeof=lambda download: len(download.fetched.data) + MAX_URL_LENGTH,
         )
 
-    async def fetch_all(self, urls: Sequence[str]) -> list[Fetched]:
+    async def fetch_all(self, urls: Sequence[str], hold: Hold | None = None) -> list[Fetched]:
         """The files, in order. One failure fails them all."""
         if len(urls) > (most := self._settings.max_urls):
             message = f"The request has {len(urls)} media URLs to fetch; the limit is {most} (media.max_urls)."
             raise invalid(message, code="media_fetch_failed")
-        budget, uses = _Budget(self._settings.max_total_bytes), Counter(urls)
+        budget, uses = _Budget(self._settings.max_total_bytes, hold), Counter(urls)
         return await self._visit_all(urls, lambda url: self._fetch(url, uses[url], budget), self._failure)
 
     async def verify(self, claims: Mapping[str, ApiError]) -> None:
@@ -100,11 +106,16 @@ class MediaFetcher:
             raise refusal(next(iter(claims)), _Refused(f"at most {most} URLs are tested (media.max_urls)"))
         await self._visit_all([url for url in claims if url not in self._proved], self._touch, refusal)
 
-    async def inline(self, wanted: list[Media]) -> None:
+    async def inline(self, wanted: list[Media], hold: Hold) -> None:
         """Replace each one's URL with its data."""
-        for media, file in zip(wanted, await self.fetch_all([media.url or "" for media in wanted]), strict=True):
+        files = await self.fetch_all([media.url or "" for media in wanted], hold)
+        for media, file in zip(wanted, files, strict=True):
             media.mime_type = media.mime_type if file.mime_type == UNKNOWN else file.mime_type
             media.data, media.url = file.data, None
+
+    def expire(self) -> None:
+        """The cache would otherwise hold what is stale until the next fetch."""
+        self._cache.expire()
 
     async def close(self) -> None:
         while self._sessions:
@@ -149,7 +160,7 @@ class MediaFetcher:
             return download.fetched
         download = await self._follow(url, budget)
         budget.spend(download.size * (uses - 1))
-        if self._cache.getsizeof(download) <= self._cache.maxsize:
+        if download.fresh_seconds and self._cache.getsizeof(download) <= self._cache.maxsize:
             self._cache[url] = download
         return download.fetched
 
@@ -176,7 +187,7 @@ class MediaFetcher:
         if not content:
             raise _Refused("the file is empty")
         fetched = Fetched(_mime_type(reply, bytes(content[:16])), base64.b64encode(content).decode())
-        return _Download(fetched, len(content), _fresh_seconds(reply.headers.get("Cache-Control", "")))
+        return _Download(fetched, len(content), _fresh_seconds(",".join(reply.headers.getall("Cache-Control", ()))))
 
     def _is_allowed(self, url: URL) -> bool:
         host = url.host_subcomponent or ""
@@ -203,7 +214,7 @@ class MediaFetcher:
         return self._sessions[allowed]
 
     def _failure(self, url: str, error: Exception) -> ApiError:
-        shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url[:_MAX_URL_LENGTH], maxsplit=1)[0], count=1)
+        shown = re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url[:MAX_URL_LENGTH], maxsplit=1)[0], count=1)
         return invalid(f"Cannot fetch {shown[:200]!r}: {self._cause(error)}.", code="media_fetch_failed")
 
     def _cause(self, error: Exception) -> str:
@@ -229,8 +240,8 @@ class MediaFetcher:
 
 
 def _parsed(location: str) -> URL:
-    if len(location) > _MAX_URL_LENGTH:
-        raise _Refused(f"the URL is longer than {_MAX_URL_LENGTH} characters")
+    if len(location) > MAX_URL_LENGTH:
+        raise _Refused(f"the URL is longer than {MAX_URL_LENGTH} characters")
     url, parts = URL(location.strip()), urlsplit(location.strip())
     if url.scheme not in ("http", "https") or not url.host:
         raise _Refused("only https URLs are fetched")
@@ -246,6 +257,8 @@ def _mime_type(reply: aiohttp.ClientResponse, start: bytes) -> str:
 
 
 def _fresh_seconds(cache_control: str) -> float:
-    if re.search(r"(?i)no-store|no-cache", cache_control):
+    """All callers share the cache, so it follows the rules for a shared one."""
+    if re.search(r"(?i)no-store|no-cache|private", cache_control):
         return 0
-    return float(age[1]) if (age := re.search(r"(?i)max-age=([0-9]+)", cache_control)) else float("inf")
+    ages = re.findall(r'(?i)(?:s-maxage|max-age)="?([0-9]+)', cache_control)
+    return min(map(float, ages), default=math.inf)

@@ -14,6 +14,7 @@ from adapters.usage import Usage
 from gateway.access.identity import Claims, IdentityGuard
 from gateway.access.keys import Caller
 from gateway.exchange import Exchange
+from gateway.load import OVERLOADED
 from gateway.vertex.client import UNREACHABLE, Outbound, Reply, transport_failure
 from gateway.vertex.hints import hint_for
 from gateway.vertex.retries import Attempts
@@ -82,6 +83,7 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
     while True:
         target = attempts.target
         is_fallback = target.model.id != route.model.id
+        await exchange.take_turn()
         try:
             outbound = await call.build(target)
         except ApiError as refusal:
@@ -90,15 +92,18 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
             # A fallback that cannot take this request is no fault of the client's.
             await _pause(exchange, attempts.skip(), attempts.failure or refusal)
             continue
-        if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
-            await gateway.media.verify(claims)
+        written = await _write(exchange, target, outbound)
 
         exchange.target = target
         exchange.attempts += 1
         exchange.begin_call()
         reply, failure, delivered, abandoned = None, None, False, True
         try:
-            reply = await gateway.vertex.send(target, outbound)
+            try:
+                reply = await gateway.vertex.send(target, outbound)
+            finally:
+                del outbound
+                exchange.hold(-written)
             async with aclosing(call.read(reply)) as outputs:
                 async for output in outputs:
                     if not delivered:
@@ -130,6 +135,16 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
             may_repeat = not delivered and (call.repeatable or was_refused(failure))
             seconds = attempts.fail(failure, may_repeat=may_repeat, is_fallback=is_fallback)
             await _pause(exchange, seconds, attempts.failure or failure)
+
+
+async def _write(exchange: Exchange, target: Target, outbound: Outbound) -> int:
+    """Check the body and write it. Gives the bytes that the exchange now holds for it."""
+    gateway = exchange.gateway
+    await exchange.take_turn()
+    if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
+        await gateway.media.verify(claims)
+    exchange.hold(written := outbound.write())
+    return written
 
 
 async def _pause(exchange: Exchange, seconds: float | None, failure: ApiError) -> None:
@@ -165,4 +180,4 @@ async def complete(exchange: Exchange, route: Route, call: Call[Output]) -> Outp
 def was_refused(error: ApiError) -> bool:
     """Whether it is certain that Vertex did not act on the request."""
     turned_away = error.status < 500 and error.status != 408
-    return turned_away or error.code in (UNREACHABLE, "upstream_authentication_failed")
+    return turned_away or error.code in (UNREACHABLE, OVERLOADED, "upstream_authentication_failed")

@@ -57,7 +57,7 @@ class Gateway:
         self.router = Router(settings, find_project(settings, own))
         for file in self.router.credential_files - self.credentials.keys():
             self.credentials[file] = own if settings.access_token else GoogleCredentials(file)
-        self.vertex = VertexClient(PoolTransport(), self.credentials, settings.limits.upstream_idle_seconds)
+        self.vertex = VertexClient(PoolTransport(), self.credentials, settings.limits)
 
         self.load = Load(settings.limits)
         self.metrics = Metrics(settings, self.router, self.load, self.keyring)

@@ -15,7 +15,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.app import create_app
-from gateway.collector import spare_the_program, tidy
+from gateway.collector import return_memory, spare_the_program, tidy
 from gateway.routes.health import operations_app
 from gateway.services import Gateway
 from gateway.web.connection import Connection
@@ -86,6 +86,9 @@ class Worker(uvicorn.Server):
         while True:
             await asyncio.sleep(PATROL_SECONDS)
             tidy()
+            self._gateway.media.expire()
+            if self._gateway.load.has_ebbed():
+                return_memory()
             now = time.monotonic()
             for connection in _connections(self) + _connections(self._operations):
                 if connection.is_stalled(now, self._limits):

@@ -110,7 +110,14 @@ async def test_files_come_in_order_and_each_is_fetched_once(origin, fetcher):
 
 @pytest.mark.parametrize(
     ("query", "settings"),
-    [("cache=no-store", {}), ("cache=max-age=0", {}), ("", {"cache_seconds": 0}), ("", {"cache_bytes": 50})],
+    [
+        *(
+            (f"cache={control}", {})
+            for control in ("no-store", "max-age=0", "Private,max-age=99", "max-age=9,s-maxage=0")
+        ),
+        ("", {"cache_seconds": 0}),
+        ("", {"cache_bytes": 50}),
+    ],
 )
 async def test_what_may_not_be_kept_is_fetched_again(origin, fetcher, query, settings):
     fetch_all = fetcher(**settings).fetch_all

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from adapters.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.sse import frame
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -37,7 +37,7 @@ class Dialect:
         body = error.upstream_body
         if body and (self.relays or (self.own_errors and not error.hint and self.own_errors.search(body))):
             return body
-        return orjson.dumps(self.describe(error, request_id))
+        return dumps(self.describe(error, request_id))
 
     def error_event(self, error: ApiError, request_id: str) -> bytes:
         body = orjson.loads(self.error_body(error, request_id))

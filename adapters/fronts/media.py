@@ -1,17 +1,20 @@
 """Media, as clients give it: by URL, data URL or bare base64."""
 
 import base64
+import string
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from adapters.conversation import Media, MediaKind, Part
 from adapters.errors import invalid, unsupported
 from adapters.media_types import stated_type, type_of_bytes
+from adapters.parsing import Embedded
 
 _MAX_DATA_URL_HEADER = 256
+_NO_WHITESPACE = dict.fromkeys(map(ord, string.whitespace))
 
 
-def from_url(kind: MediaKind, url: str, param: str, mime_type: str | None = None) -> Media:
+def from_url(kind: MediaKind, url: str, param: str, embedded: Embedded, mime_type: str | None = None) -> Media:
     url = url.strip()
     scheme = url[:8].partition(":")[0].lower()
     if scheme == "data":
@@ -21,8 +24,10 @@ def from_url(kind: MediaKind, url: str, param: str, mime_type: str | None = None
         stated, *options = url[5:comma].lower().split(";")
         data = url[comma + 1 :]
         if "base64" not in map(str.strip, options):
+            embedded.count(len(data), data.count("%"))
             data = base64.b64encode(unquote_to_bytes(data)).decode()
         return from_data(kind, data, param, mime_type or stated)
+    embedded.urls.add(url, param)
     try:
         host = urlsplit(url).hostname
     except ValueError:
@@ -33,8 +38,10 @@ def from_url(kind: MediaKind, url: str, param: str, mime_type: str | None = None
 
 
 def from_data(kind: MediaKind, data: str, param: str, mime_type: str | None) -> Media:
+    if not data.isascii():
+        raise invalid("This media is not base64.", param, "invalid_media")
     if "\n" in data:  # The `base64` command wraps its lines.
-        data = "".join(data.split())
+        data = data.translate(_NO_WHITESPACE)
     if not data:
         raise invalid("This media is empty.", param, "invalid_media")
     try:

@@ -3,7 +3,6 @@
 import re
 import zlib
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import repeat
 from typing import Literal
 
@@ -63,7 +62,6 @@ class Turn:
         return shown
 
 
-@lru_cache(maxsize=4096)
 def upstream_name(name: str) -> str:
     """A tool's name as every provider accepts it."""
     if _LEGAL_NAME.fullmatch(name):
@@ -85,7 +83,8 @@ class History:
         self.system: list[Text] = []
         self.turns: list[Turn] = []
         self._family = family
-        self._ids: dict[str, int] = {}
+        self._ids: set[str] = set()
+        self._repeats: dict[str, int] = {}
         self._calls: list[ToolCall] = []
         self._open: dict[str, list[int]] = {}
         """The places of the unanswered calls, by the client's id, which it may repeat."""
@@ -183,11 +182,12 @@ class History:
             self.turns.append(Turn("assistant", parts, message.reasoning))
 
     def _call(self, call: ToolCall, slot: Slot) -> ToolCall:
-        call_id = stem = slot.get("native_id") or _ILLEGAL.sub("_", call.id[:_MAX_ID]) or "call"
+        call_id = given = slot.get("native_id") or _ILLEGAL.sub("_", call.id[:_MAX_ID]) or "call"
         while call_id in self._ids:
-            self._ids[stem] += 1
-            call_id = f"{stem[: _MAX_ID - 8]}_{self._ids[stem]}"
-        self._ids[call_id] = 1
+            stem = given[: _MAX_ID - 8]
+            self._repeats[stem] = self._repeats.get(stem, 1) + 1
+            call_id = f"{stem}_{self._repeats[stem]}"
+        self._ids.add(call_id)
         self._open.setdefault(call.id, []).append(len(self._calls))
         sent = ToolCall(call_id, upstream_name(call.name), call.arguments, call.cache, self._signature(call, slot))
         self._calls.append(sent)

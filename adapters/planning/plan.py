@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from adapters import protection
 from adapters.catalog import Model
 from adapters.conversation import Conversation, Text
 from adapters.errors import unsupported
 from adapters.planning import media, thinking
 from adapters.planning.history import History, Turn
 from adapters.planning.tools import Tooling
+from adapters.schema import Fitter, Progress
 from adapters.signed import BINDING_BETA
 from adapters.stops import MAX_STOP_LENGTH, MAX_STOPS
 
@@ -30,7 +32,10 @@ class Options:
 
 
 class Plan:
-    def __init__(self, conversation: Conversation, model: Model, options: Options) -> None:
+    def __init__(
+        self, conversation: Conversation, model: Model, options: Options, progress: Progress | None = None
+    ) -> None:
+        """Raises ApiError if the model cannot take the conversation. With `progress`, it may raise FittingPaused."""
         self.conversation = conversation
         self.model = model
         self.profile = profile = model.profile
@@ -45,8 +50,10 @@ class Plan:
         self._name_the_foreign()
 
         self.thinking = thinking.choose(conversation, profile, self.adjustments)
-        budgeted = profile.family == "claude" and self._thinks_on_a_budget()
-        self.tooling = Tooling(conversation, model, may_force=not budgeted, may_constrain=not options.unconstrained)
+        budgeted = profile.family == "claude" and self.thinks_on_a_budget
+        self.tooling = Tooling(
+            conversation, model, Fitter(progress), may_force=not budgeted, may_constrain=not options.unconstrained
+        )
 
         history = History(conversation.messages, None if options.unsigned else profile.family)
         self.system = history.system + [Text(words) for words in self.tooling.instructions]
@@ -89,7 +96,8 @@ class Plan:
     def adjust(self, param: str, reason: str) -> None:
         self.adjustments[self.conversation.name_of(param)] = reason
 
-    def _thinks_on_a_budget(self) -> bool:
+    @property
+    def thinks_on_a_budget(self) -> bool:
         if native := self.conversation.anthropic.get("thinking"):
             return bool(native.get("type") == "enabled")
         return bool(self.thinking and self.thinking.budget)
@@ -114,6 +122,9 @@ class Plan:
             self._refuse("web_search_options", "cannot limit a search to some domains")
         if "cached_content" in conversation.google and not profile.cached_content:
             self._refuse("extra_body.google.cached_content", "does not read cached content")
+        if conversation.google and self.model.upstream != "gemini":
+            honoured = ("safety_settings",) if profile.family == "gemini" else ()
+            protection.refuse_gemini_options(conversation.google, self.model.id, honoured)
         if "tools" in conversation.google and profile.family != "gemini":
             self._refuse("extra_body.google.tools", "does not have Gemini's tools")
 

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
-import orjson
-
 from adapters.catalog import Model
 from adapters.conversation import Conversation, JsonOutput, Tool
 from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps, trimmed
+from adapters.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS, at_most
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.history import upstream_name
-from adapters.schema import Dialect, Fitted, SchemaError, fit
+from adapters.schema import Dialect, Fitted, Fitter, SchemaError
 
 ANSWER_TOOL = "final_answer"
 # What Claude will compile for one request: schemas, optional parameters, parameters with unions.
@@ -30,7 +29,9 @@ class Declaration:
 class Tooling:
     """What to send. Whatever of it the provider will not enforce is in `instructions` and `guarantees`."""
 
-    def __init__(self, conversation: Conversation, model: Model, *, may_force: bool, may_constrain: bool) -> None:
+    def __init__(
+        self, conversation: Conversation, model: Model, fitter: Fitter, *, may_force: bool, may_constrain: bool
+    ) -> None:
         self.declarations: list[Declaration] = []
         self.choice = conversation.tool_choice
         self.named: str | None = None
@@ -43,12 +44,14 @@ class Tooling:
         self.client_names: dict[str, str] = {}
         self._conversation = conversation
         self._model = model
+        self._fitter = fitter
         self._may_force = may_force and model.profile.forced_tools
         self._may_constrain = may_constrain
         self._is_claude = model.profile.family == "claude"
         self._dialect: Dialect = model.upstream if model.profile.family != "open" else "claude"
         self._room = _CLAUDE_STRICT_ROOM
 
+        _check_size(conversation.tools)
         tools = self._offered()
         if conversation.json:
             tools = self._plan_json(conversation.json, tools)
@@ -85,7 +88,7 @@ class Tooling:
                 tools = []
         crowded = not profile.json_with_tools and (tools or conversation.web_search is not None)
         native = not crowded and self._may_constrain and (profile.json_schema if wanted.schema else profile.json_object)
-        schema = orjson.dumps(wanted.schema) if wanted.schema else b""
+        schema = trimmed(dumps(wanted.schema)) if wanted.schema else b""
         fitted = self._fit(schema, None) if schema else None
         if native and schema and self._is_claude:
             fitted = self._fit_strictly(schema, object_root=False)
@@ -131,7 +134,7 @@ class Tooling:
     def _fit(self, schema: bytes, tool: str | None) -> Fitted:
         """The named tool's schema, or else the response format's."""
         try:
-            return fit(schema, self._dialect, object_root=tool is not None)
+            return self._fitter.fit(schema, self._dialect, object_root=tool is not None)
         except SchemaError as error:
             whose = "The response format" if tool is None else f"The tool {tool[:200]!r}"
             param = "response_format" if tool is None else "tools"
@@ -140,7 +143,7 @@ class Tooling:
     def _fit_strictly(self, schema: bytes, *, object_root: bool) -> Fitted | None:
         """None if Claude's grammar cannot hold this schema, or has no room left for it."""
         try:
-            fitted = fit(schema, "claude-strict", object_root=object_root)
+            fitted = self._fitter.fit(schema, "claude-strict", object_root=object_root)
         except SchemaError:
             return None
         schemas, optional, unions = self._room
@@ -149,3 +152,12 @@ class Tooling:
             return None
         self._room = room
         return fitted
+
+
+def _check_size(tools: list[Tool]) -> None:
+    at_most(MAX_TOOLS, len(tools), "tools", "tools")
+    size = sum([len(tool.parameters) + len(tool.description or "") for tool in tools])
+    at_most(MAX_TOOL_BYTES, size, "bytes of tool descriptions and schemas", "tools")
+    if size > MAX_SCHEMA_OBJECTS:
+        objects = sum([tool.parameters.count(b"{") for tool in tools])
+        at_most(MAX_SCHEMA_OBJECTS, objects, "objects in its tools' schemas", "tools")

@@ -1,6 +1,7 @@
 """What the providers' readers share: making events, and noting what the provider will want back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ from adapters.planning import Plan
 from adapters.signed import SignedTurn, Slot, mint_call_id
 from adapters.usage import Usage
 
+ABNORMAL: FinishReason = "content_filter"
+"""For an ending that is not known to be a normal one. `length` would invite a client to ask for more."""
+
 
 @dataclass(slots=True)
 class Output:
@@ -42,8 +46,8 @@ class Reader(ABC):
         self.plan = plan
         self.first_choice = first_choice
         self.output = Output([])
-        self.sequel: Json | None = None
-        """After `close`, if the reply goes on in another call: what to add to the body for it."""
+        self.sequel: Callable[[Json], Json] | None = None
+        """After `close`, if the reply goes on in another call: makes that call's body from the first one's."""
 
     @abstractmethod
     def feed(self, payload: Json) -> None: ...

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from adapters import protection
 from adapters.catalog import Model
 from adapters.conversation import Adjustments, Conversation, Media
 from adapters.errors import invalid
@@ -9,6 +10,7 @@ from adapters.fronts import media
 from adapters.fronts.messages.betas import fold_beta_fields
 from adapters.fronts.messages.request import read_thinking
 from adapters.jsonio import Json
+from adapters.parsing import Embedded
 from adapters.planning import thinking
 from adapters.profile import Profile
 from adapters.providers.claude.caching import mark_prefixes
@@ -35,6 +37,7 @@ def adapt(
     body: Json, betas: list[str], model: Model, adjustments: Adjustments, *, stands_in: bool
 ) -> tuple[list[str], list[str]]:
     """Gives the betas to send, and the tools of which the reply must be seen to call one, if it cannot be forced."""
+    protection.refuse_gemini_options(protection.gemini_options(body), model.id)
     betas = _vertex_betas(betas, model.profile, adjustments)
     _keep_vertex_fields(body, betas, model.profile, adjustments)
     if not (stands_in and model.entry):
@@ -99,8 +102,9 @@ def mark_cache(body: Json, policy: Literal["auto", "always", "off"]) -> None:
 
 def linked_media(body: Json) -> list[tuple[Json, Media]]:
     """The blocks whose source is a URL, which Vertex does not take."""
+    embedded = Embedded()
     return [
-        (block, media.from_url(block["type"], str(source.get("url")), "messages"))
+        (block, media.from_url(block["type"], str(source.get("url")), "messages", embedded))
         for block in all_blocks(body)
         if block.get("type") in ("image", "document")
         for source in objects(block.get("source"))

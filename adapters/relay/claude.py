@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from adapters import protection
 from adapters.conversation import Adjustments
 from adapters.jsonio import Json
 from adapters.relay.google import FOREIGN_SIGNATURE, objects
@@ -14,7 +15,7 @@ MAX_BETAS = 64
 _BETA = re.compile(r"[A-Za-z0-9._-]{1,100}")
 _BETAS_REFUSED = re.compile(r"Unexpected value\(s\)")
 _FIELD_REFUSED = re.compile(r"([\w.]{1,200}): Extra inputs are not permitted")
-_GUARANTEES = ("format", "strict", "output_config", "tools", "tool_choice")
+_GUARANTEES = ("format", "strict", "output_config", "tools", "tool_choice", *protection.FIELDS)
 _ABSENT = object()
 
 

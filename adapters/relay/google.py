@@ -1,6 +1,7 @@
 """Bodies in Google's two schemas. Vertex judges their shape, so nothing here relies on it."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pydantic.alias_generators import to_snake
@@ -12,6 +13,7 @@ from adapters.signed import TOKEN_PREFIX, Family
 
 COUNTED_FIELDS = ("contents", "systemInstruction", "tools", "generationConfig")
 FOREIGN_SIGNATURE = "a signature that this model did not issue was left out"
+_snake = cache(to_snake)  # Only for our own names.
 
 
 def objects(value: Any) -> list[Json]:
@@ -21,7 +23,7 @@ def objects(value: Any) -> list[Json]:
 
 def spellings(holder: Json, name: str) -> list[Any]:
     """A field's values, in camelCase and in snake_case."""
-    return [holder[key] for key in {name, to_snake(name)} if holder.get(key) is not None]
+    return [holder[key] for key in {name, _snake(name)} if holder.get(key) is not None]
 
 
 def routed_models(body: Json) -> Iterator[Any]:
@@ -37,7 +39,7 @@ def from_developer_api(body: Json, adjustments: Adjustments) -> Json:
     """What the Gemini Developer API allows and Vertex does not: a wrapped request to count, and no role."""
     for wrapped in objects(spellings(body, "generateContentRequest")):
         body = {name: value for name in ("model", *COUNTED_FIELDS) for value in spellings(wrapped, name)}
-        kept = {*body, *map(to_snake, body)}
+        kept = {*body, *map(_snake, body)}
         adjustments |= {name: "Vertex AI does not count it" for name in wrapped if name not in kept and wrapped[name]}
     for content in objects(body.get("contents")):
         content.setdefault("role", "user")

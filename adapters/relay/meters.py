@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import orjson
-
 from adapters import upstream_errors
 from adapters.errors import BAD_OUTPUT, bad_reply
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.providers.claude import usage as claude_usage
 from adapters.providers.gemini import usage as gemini_usage
+from adapters.providers.gemini.reply import ending_of
 from adapters.providers.openapi import usage as openapi_usage
 from adapters.providers.reading import count, cut_off
 from adapters.sse import DONE, frame, read_payloads
@@ -32,17 +31,16 @@ class Meter:
         """For each choice that has begun."""
 
     def plain(self, body: bytes) -> None:
-        if not (payloads := read_payloads(body)):
+        if not (payloads := read_payloads(body, exact=False)):
             raise cut_off()
         for payload in payloads:
             self._pass(payload, b"")
 
     def event(self, data: bytes) -> bytes:
         """The event's frame for the client, which holds Vertex's own bytes if they are one object on one line."""
-        payloads = read_payloads(data)
         if data[0] == _BRACE and b"\n" not in data:
-            return self._pass(payloads[0], data)
-        return b"".join([self._pass(payload, orjson.dumps(payload)) for payload in payloads])
+            return self._pass(read_payloads(data, exact=False)[0], data)
+        return b"".join([self._pass(payload, dumps(payload)) for payload in read_payloads(data)])
 
     def close(self) -> bytes:
         """The stream has ended: give its last frame, or raise if it was cut off."""
@@ -106,7 +104,7 @@ class GeminiMeter(Meter):
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._written += len(part["text"]) if "text" in part else _characters(part.get("functionCall"))
                 self.has_output = True
-            if candidate.get("finishReason"):
+            if ending_of(candidate):
                 self._finished[index] = self.has_output = True
             elif self._written > before or index not in self._finished:  # Gemini can say STOP and go on.
                 self._finished[index] = False

@@ -2,7 +2,7 @@
 
 from adapters.schema.dialects import Dialect
 from adapters.schema.document import SchemaError
-from adapters.schema.fitting import Fitted, fit
+from adapters.schema.fitting import Fitted, Fitter, FittingPaused, Progress
 from adapters.schema.validation import violation
 
-__all__ = ["Dialect", "Fitted", "SchemaError", "fit", "violation"]
+__all__ = ["Dialect", "Fitted", "Fitter", "FittingPaused", "Progress", "SchemaError", "violation"]

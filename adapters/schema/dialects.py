@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from adapters.jsonio import LongNumber
 from adapters.schema.keywords import ANNOTATIONS, CONSTRAINTS, words
 
 Dialect = Literal["gemini", "claude", "claude-strict", "openapi"]
@@ -42,7 +43,7 @@ _LOOKAROUND_BOUNDARY_OR_BACKREFERENCE = re.compile(r"\(\?<?[=!]|\\[1-9bBk]")
 RULES: dict[Dialect, Rules] = {
     "gemini": Rules(
         _COMMON | words("$ref prefixItems maxItems minimum maximum propertyOrdering"),
-        {"enum": _all_of_kind(str, int, float)},
+        {"enum": _all_of_kind(str, int, float, LongNumber)},
         recursion="optional",
         needs_items=True,
     ),
@@ -50,7 +51,7 @@ RULES: dict[Dialect, Rules] = {
     "claude-strict": Rules(
         _COMMON | words("$ref pattern default"),
         {
-            "enum": _all_of_kind(str, int, float, bool, type(None)),
+            "enum": _all_of_kind(str, int, float, LongNumber, bool, type(None)),
             "format": words("date-time time date duration email hostname uri ipv4 ipv6 uuid").__contains__,
             "minItems": lambda count: count <= 1,
             "pattern": lambda pattern: not _LOOKAROUND_BOUNDARY_OR_BACKREFERENCE.search(pattern),

@@ -8,13 +8,15 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
-from adapters.jsonio import Json, write_text
+from adapters.jsonio import Json, LongNumber, write_text
 from adapters.schema import keywords as kw
 
 MAX_DEPTH = 50
 MAX_DEFINITIONS = 5000
+MAX_SUBSCHEMAS = 12_000
 MAX_STEPS = 200_000
-"""The most subschemas that are read, and the most that may apply to any one value."""
+"""The most subschemas that may apply to any one value."""
+MAX_SHOWN_NAME = 100
 
 Path = tuple[str | int, ...]
 
@@ -47,11 +49,11 @@ def read(schema: Json) -> Document:
 
 
 def _pointer(path: Path) -> str:
-    return "/".join(["#", *(str(step).replace("~", "~0").replace("/", "~1") for step in path)])
+    return "/".join(["#", *(str(step)[:MAX_SHOWN_NAME].replace("~", "~0").replace("/", "~1") for step in path)])
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
+    return type(value) in (int, float, LongNumber)
 
 
 def _is_names(value: Any) -> bool:
@@ -101,8 +103,8 @@ class _Reader:
         self._steps += 1
         if depth > MAX_DEPTH:
             raise SchemaError(f"The schema at {_pointer(path)} is nested more than {MAX_DEPTH} schemas deep.")
-        if self._steps > MAX_STEPS:
-            raise SchemaError(f"The schema has more than {MAX_STEPS} parts; the last read is {_pointer(path)}.")
+        if self._steps > MAX_SUBSCHEMAS:
+            raise SchemaError(f"The schema has more than {MAX_SUBSCHEMAS:,} parts; the last read is {_pointer(path)}.")
         if isinstance(source, bool):
             return {} if source else kw.NEVER
         if not isinstance(source, dict):
@@ -137,7 +139,7 @@ class _Reader:
         if path not in self._names:
             if len(self._names) == MAX_DEFINITIONS:
                 raise SchemaError(f"The schema at # refers to more than {MAX_DEFINITIONS} definitions.")
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", str(path[-1]) if path else "")[:64] or "Root"
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", str(path[-1])[:64] if path else "") or "Root"
             while name in self._taken:
                 name += f"_{len(self._taken)}"
             self._taken.add(name)
@@ -147,9 +149,8 @@ class _Reader:
 
     def _resolve(self, ref: str, at: Path) -> tuple[Path, Any]:
         address, _, fragment = ref.partition("#")
-        where = f"The $ref {write_text(ref[:200])} at {_pointer(at)}"
         if address and address not in self._labels:
-            raise SchemaError(f"{where} points outside the schema; put its target under $defs.")
+            raise _bad_reference(ref, at, "outside the schema; put its target under $defs")
         try:
             if fragment and not unquote(fragment).startswith("/"):
                 return self._labels[f"#{fragment}"]
@@ -158,7 +159,7 @@ class _Reader:
                 step = int(token) if isinstance(found, list) else token.replace("~1", "/").replace("~0", "~")
                 path, found = (*path, step), found[step]
         except (LookupError, TypeError, ValueError):
-            raise SchemaError(f"{where} points to nothing.") from None
+            raise _bad_reference(ref, at, "to nothing") from None
         return path, found
 
     def _resource(self, at: Path) -> tuple[Path, Any]:
@@ -188,6 +189,10 @@ class _Reader:
             steps = value.items() if isinstance(value, dict) else enumerate(value)
             found.extend(((*path, step), each) for step, each in steps if isinstance(each, dict | list))
         return labels
+
+
+def _bad_reference(ref: str, at: Path, where: str) -> SchemaError:
+    return SchemaError(f"The $ref {write_text(ref[:200])} at {_pointer(at)} points {where}.")
 
 
 def _has_definitions(source: Json) -> bool:

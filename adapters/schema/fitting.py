@@ -5,63 +5,111 @@ from dataclasses import dataclass
 import orjson
 from cachetools import LRUCache
 
-from adapters.jsonio import Json, Packed
+from adapters.jsonio import Json, Packed, dumps, levels_of, loads, trimmed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read
 from adapters.schema.walker import Walker
 
-CACHE_BYTES = 32 * 1024 * 1024
-_MEMORY_PER_JSON_BYTE = 10
-_MEMORY_PER_ENTRY = 1024
+MAX_SCHEMA_BYTES = 1_000_000
+MAX_SCHEMA_VALUES = 40_000
+COPIED_BYTES_PER_SCHEMA = 128 * 1024
+"""How much writing out references may add to a schema. Past this, a reference is described instead."""
+COPIED_BYTES_PER_REQUEST = 512 * 1024
+CACHE_BYTES = 8 * 1024 * 1024
+BYTES_PER_SLICE = 100_000
+"""Reading and writing this much of new schemas takes some tens of milliseconds."""
+_BYTES_PER_ENTRY = 600
 
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    schema: Json
-    """Shared between requests: never change it."""
     encoded: Packed
-    """The same schema, ready to embed in a body."""
+    """The schema, ready to embed in a body."""
     exact: bool
     """Whether a provider that enforces this schema enforces all of the client's."""
     optional_parameters: int
     union_parameters: int
 
 
-# An outcome is the fitted schema or the reason why there is none, with its estimated size in memory.
-_outcomes: LRUCache[tuple[bytes, Dialect, bool], tuple[Fitted | str, int]] = LRUCache(
-    CACHE_BYTES, getsizeof=lambda outcome: outcome[1]
-)
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    fitted: Fitted | str
+    """Or else the reason why the schema cannot work."""
+    copied: int
+    size: int
 
 
-def fit(source: bytes, dialect: Dialect, *, object_root: bool) -> Fitted:
-    """The written schema as the dialect can read it. With `object_root`, as the arguments of a tool."""
-    key = (source, dialect, object_root)
+Key = tuple[bytes, Dialect, bool, int]
+Progress = dict[Key, Outcome]
+_cache: LRUCache[Key, Outcome] = LRUCache(CACHE_BYTES, getsizeof=lambda outcome: outcome.size)
+
+
+class FittingPaused(Exception):
+    """Let other requests run, then start again with the same progress."""
+
+
+class Fitter:
+    """Fits the schemas of one request. The result does not depend on what was in the cache."""
+
+    __slots__ = ("_copied", "_progress", "_work")
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        """With `progress`, it pauses after each slice of work."""
+        self._progress = progress
+        self._copied = self._work = 0
+
+    def fit(self, source: bytes, dialect: Dialect, *, object_root: bool) -> Fitted:
+        """The written schema as the dialect can read it. With `object_root`, as the arguments of a tool."""
+        allowance = COPIED_BYTES_PER_SCHEMA if self._copied < COPIED_BYTES_PER_REQUEST else 0
+        key = (source, dialect, object_root, allowance)
+        try:
+            outcome = _cache[key]
+        except KeyError:
+            outcome = self._fit_anew(key)
+        self._copied += outcome.copied
+        if isinstance(outcome.fitted, str):
+            raise SchemaError(outcome.fitted)
+        return outcome.fitted
+
+    def _fit_anew(self, key: Key) -> Outcome:
+        if self._progress is not None:
+            if key in self._progress:  # Other requests have pushed it out of the cache.
+                return self._progress[key]
+            if self._work and self._work + len(key[0]) > BYTES_PER_SLICE:
+                raise FittingPaused
+        outcome = _attempt(*key)
+        self._work += outcome.size
+        if self._progress is not None:
+            self._progress[key] = outcome
+        if outcome.size <= CACHE_BYTES // 8:
+            _cache[key] = outcome
+        return outcome
+
+
+def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int) -> Outcome:
+    size = _BYTES_PER_ENTRY + len(source)
     try:
-        outcome = _outcomes[key][0]
-    except KeyError:
-        outcome, written = _attempt(*key)
-        size = _MEMORY_PER_ENTRY + len(source) + written * _MEMORY_PER_JSON_BYTE
-        if size <= CACHE_BYTES:
-            _outcomes[key] = (outcome, size)
-    if isinstance(outcome, str):
-        raise SchemaError(outcome)
-    return outcome
-
-
-def _attempt(source: bytes, dialect: Dialect, object_root: bool) -> tuple[Fitted | str, int]:
-    try:
-        walker = Walker(read(orjson.loads(source)), RULES[dialect])
+        walker = Walker(read(_parsed(source)), RULES[dialect], allowance)
         schema = walker.run(object_root=object_root)
-        encoded = orjson.dumps(schema)
+        encoded = trimmed(dumps(schema))
     except SchemaError as error:
-        return str(error), len(str(error))
+        return Outcome(str(error), 0, size + len(str(error)))
     except orjson.JSONEncodeError:
-        return "The schema at # is nested too deeply once its references are written out.", 0
+        return Outcome("The schema at # is nested too deeply once its references are written out.", 0, size)
     nodes = [node for tree in (schema, *schema.get("$defs", {}).values()) for node in kw.descendants(tree)]
     optional = sum(len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes)
     unions = sum(_is_union(each) for node in nodes for each in node.get("properties", {}).values())
-    return Fitted(schema, Packed(encoded), walker.exact, optional, unions), len(encoded)
+    return Outcome(Fitted(Packed(encoded), walker.exact, optional, unions), walker.copied, size + len(encoded))
+
+
+def _parsed(source: bytes) -> Json:
+    if len(source) > MAX_SCHEMA_BYTES:
+        raise SchemaError(f"The schema at # is larger than {MAX_SCHEMA_BYTES:,} bytes.")
+    if sum(map(len, levels_of(orjson.loads(source)) or ())) > MAX_SCHEMA_VALUES:
+        raise SchemaError(f"The schema at # has more than {MAX_SCHEMA_VALUES:,} JSON values.")
+    schema: Json = loads(source)
+    return schema
 
 
 def _is_union(node: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-from adapters.jsonio import Json
+from adapters.jsonio import Json, LongNumber
 
 NEVER: Json = {"not": {}}
 """The schema `false`. Inside this package every schema is an object."""
@@ -43,6 +43,10 @@ BY_TYPE = {
 TYPED = frozenset[str]().union(*BY_TYPE.values())
 CONSTRAINTS = (TYPED | SUBSCHEMAS | {"type", "enum", "$ref"}) - {"format", "propertyOrdering"}
 ANNOTATIONS = words("title description default examples deprecated readOnly writeOnly format")
+_TYPE_NAMES = {
+    dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number",
+    LongNumber: "number",
+}  # fmt: skip
 
 
 def types_of(node: Json) -> list[str]:
@@ -55,8 +59,7 @@ def type_keyword(types: list[str]) -> str | list[str]:
 
 
 def type_of_value(value: Any) -> str:
-    names = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
-    return names.get(type(value), "null")
+    return _TYPE_NAMES.get(type(value), "null")
 
 
 def is_never(node: Json) -> bool:

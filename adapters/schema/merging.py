@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import orjson
-
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.schema import keywords as kw
 
 # Keywords that change each other's meaning, so they are kept or set aside together.
@@ -13,7 +11,7 @@ _UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 
 
 def distinct(values: list[Any]) -> list[Any]:
-    return list({orjson.dumps(value): value for value in values}.values())
+    return list({dumps(value): value for value in values}.values())
 
 
 def combined(keyword: str, schemas: list[Json]) -> Json:

@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
-from adapters.jsonio import Json, write_text
+from adapters.jsonio import Json, dumps, write_text
 from adapters.schema import cycles
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import Rules
-from adapters.schema.document import MAX_DEPTH, Document, SchemaError
+from adapters.schema.document import MAX_DEPTH, MAX_SHOWN_NAME, Document, SchemaError
 from adapters.schema.merging import combined, intersection, object_union
 
-MAX_COPIED_BYTES = 128 * 1024
-"""How much inlining may add to a schema. Past this, a reference is described instead."""
+MAX_STEPS = 40_000
+"""A subschema takes about two. Merging and describing can visit one many times, and each time counts."""
+BYTES_PER_STEP = 200
 
 _UNIONS = ("anyOf", "oneOf")
 
@@ -26,16 +25,20 @@ class _Place:
     """The definitions that are being written out around this place."""
 
     def inside(self, *steps: str | int) -> "_Place":
-        return _Place("/".join([self.pointer, *map(str, steps)]), self.depth + 1, self.inlined)
+        pointer = "/".join([self.pointer, *[str(step)[:MAX_SHOWN_NAME] for step in steps]])
+        return _Place(pointer, self.depth + 1, self.inlined)
 
 
 class Walker:
-    def __init__(self, document: Document, rules: Rules) -> None:
+    def __init__(self, document: Document, rules: Rules, allowance: int) -> None:
+        """`allowance` is how many bytes of the schema may be copied."""
         self.exact = True
+        self.copied = 0
+        self._steps = 0
         self._document = document
         self._rules = rules
-        self._allowance = MAX_COPIED_BYTES
-        self._sizes = {name: len(orjson.dumps(node)) for name, node in document.definitions.items()}
+        self._allowance = allowance
+        self._sizes = {name: len(dumps(node)) for name, node in document.definitions.items()}
         self._used_once: set[str] = set()
         self._referred: list[str] = []
         self._mentioned: list[str] = []
@@ -81,6 +84,7 @@ class Walker:
 
     def _written(self, node: Json, place: _Place) -> Json:
         """The node with its subschemas fitted, and with what the dialect cannot read described."""
+        self._count_steps(1)
         if self._rules.closed_objects and node.keys().isdisjoint(("type", "anyOf", "$ref")):
             raise SchemaError(f"The schema at {place.pointer} has no type, which strict mode needs.")
         unread = {key: value for key, value in node.items() if not self._rules.reads(key, value)}
@@ -108,6 +112,7 @@ class Walker:
             self.exact &= not binding
             self._mentioned += kw.references(fragment)
             lines.append(f"Must also match: {write_text(fragment)}" if binding else write_text(fragment))
+            self._count_steps(len(lines[-1]) // BYTES_PER_STEP)
         if lines:
             node["description"] = "\n".join(lines)
         return node
@@ -122,10 +127,15 @@ class Walker:
         self._described(root, {"$defs": missing} if missing else {})
 
     def _afford(self, size: int) -> bool:
-        if size > self._allowance:
+        if self.copied + size > self._allowance:
             return False
-        self._allowance -= size
+        self.copied += size
         return True
+
+    def _count_steps(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            raise SchemaError("The schema at # is too large once its references and unions are written out.")
 
     def _may_inline(self, name: str, place: _Place) -> bool:
         if name in place.inlined:
@@ -151,10 +161,17 @@ class Walker:
             else:
                 cut_off.append({"$ref": part["$ref"]})
                 parts.append({"type": definition["type"]} if "type" in definition else {})
-        merged, left_over = intersection([part for part in parts if part] or [{}])
+        self._count_steps(len(parts))
+        merged, left_over = self._intersection([part for part in parts if part] or [{}])
         if inlined:
+            self._count_steps(len(place.inlined) // BYTES_PER_STEP)
             place = _Place(place.pointer, place.depth, place.inlined | inlined)
         return self._described(merged, *cut_off, *left_over), place
+
+    def _intersection(self, parts: list[Json]) -> tuple[Json, list[Json]]:
+        if len(parts) > 1:
+            self._count_steps(len(dumps(parts)) // BYTES_PER_STEP)
+        return intersection(parts)
 
     def _object_root(self, node: Json, place: _Place) -> tuple[Json, _Place]:
         root = self._as_object(node, place)
@@ -180,7 +197,7 @@ class Walker:
             if not (possible := [each for each in objects if each is not None]):
                 return None
             parts.append(object_union(possible))
-        merged, left_over = intersection(parts)
+        merged, left_over = self._intersection(parts)
         return self._described(merged, unions, *left_over)
 
     def _distributed(self, node: Json) -> Json:
@@ -193,7 +210,7 @@ class Walker:
         shared = {key: value for key, value in node.items() if key in kw.CONSTRAINTS and key != "anyOf"}
         if not shared:
             return node
-        if not self._afford(len(orjson.dumps(shared)) * len(node["anyOf"])):
+        if not self._afford(len(dumps(shared)) * len(node["anyOf"])):
             return self._described(node, {"anyOf": node.pop("anyOf")})
         node["anyOf"] = [{"allOf": [shared, branch]} for branch in node["anyOf"]]
         return {keyword: value for keyword, value in node.items() if keyword not in shared}
@@ -244,7 +261,7 @@ class Walker:
         if forbidden and extra != kw.NEVER:
             self._described(node, {"properties": forbidden})
         if forbidden or undeclared:
-            if extra and not self._afford(len(orjson.dumps(extra)) * len(undeclared)):
+            if extra and not self._afford(len(dumps(extra)) * len(undeclared)):
                 self.exact, extra = False, {}
             allowed = {name: schema for name, schema in properties.items() if name not in forbidden}
             node["properties"] = allowed | {name: extra or {} for name in undeclared}
@@ -266,7 +283,7 @@ class Walker:
             rest = [] if node.get("maxItems", len(prefix) + 1) <= len(prefix) else [node.get("items", {})]
             self._described(node, {key: node.pop(key) for key in ("prefixItems", "items") if key in node})
             # The items are now written twice, and nested tuples would double again.
-            affordable = {} not in rest and self._afford(len(orjson.dumps(prefix + rest)))
+            affordable = {} not in rest and self._afford(len(dumps(prefix + rest)))
             node["items"] = combined("anyOf", prefix + rest) if affordable else {}
         if "array" in kw.types_of(node) and (self._rules.needs_items or self._rules.closed_objects):
             node.setdefault("items", {})

@@ -6,7 +6,7 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adapters.errors import ApiError
 from gateway.access.keys import Caller
@@ -60,19 +60,11 @@ class Limiter:
         self._store_is_down = False
 
     async def admit(self, exchange: "Exchange") -> None:
-        try:
-            while True:
-                if self._ledger.clock() < self._wary_until.get(exchange.caller.name, 0):
-                    await self._look(exchange)
-                if await self._take(exchange):
-                    break
-        except StoreError as error:
-            if not self._store_is_down:
-                log.error("Keys with limits are refused until the store is back. %s", error)
-            self._store_is_down = True
-            message = "This key has limits, which cannot be checked while the gateway's store is down."
-            raise ApiError(503, message, "store_unavailable", retry_after=1) from None
-        self._store_is_down = False
+        while True:
+            if self._ledger.clock() < self._wary_until.get(exchange.caller.name, 0):
+                await self.look(exchange)
+            if await self._take(exchange):
+                return
 
     def release(self, exchange: "Exchange") -> None:
         key = self._slots.pop(exchange.id, None)
@@ -97,7 +89,8 @@ class Limiter:
                 with suppress(StoreError):
                     await self._store.batch(*leases, *(Trim(key, high=now) for key in set(self._slots.values())))
 
-    async def _look(self, exchange: "Exchange") -> None:
+    async def look(self, exchange: "Exchange") -> None:
+        """Refuse a caller that is at a limit, and take nothing from one that is not."""
         for pause in (0, RELEASE_GRACE):
             await asyncio.sleep(pause)
             standing = await self._read(exchange, take=False)
@@ -149,7 +142,7 @@ class Limiter:
             operations, balances = self._ledger.read_balances(caller, now)
             reads += operations
 
-        results = iter((await self._store.batch(*reads, *writes))[: len(reads)])
+        results = iter((await self._batch(*reads, *writes))[: len(reads)])
         if rates:
             before, current = next(results), next(results)
             if standing.split is None:
@@ -161,6 +154,18 @@ class Limiter:
         if settings.budgets:
             standing.balances = balances(list(results))
         return standing
+
+    async def _batch(self, *operations: Operation) -> list[Any]:
+        try:
+            results = await self._store.batch(*operations)
+        except StoreError as error:
+            if not self._store_is_down:
+                log.error("Keys with limits are refused until the store is back. %s", error)
+            self._store_is_down = True
+            message = "This key has limits, which cannot be checked while the gateway's store is down."
+            raise ApiError(503, message, "store_unavailable", retry_after=1) from None
+        self._store_is_down = False
+        return results
 
 
 def _lease(key: str, holder: str, now: float) -> Index:

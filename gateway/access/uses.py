@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import chain
+from operator import methodcaller
 from typing import Any
 
-from adapters.jsonio import Json
+from adapters.jsonio import Json, LongNumber, write_text
+from adapters.limits import Urls, too_many
 from gateway.access.locations import Use, location_use
 
 
@@ -64,6 +66,8 @@ _FIELDS: dict[str, _Kind | str] = _table(
             responsetemplatename kmskeyname environmentid""",
     }
 )
+MAX_DISTINCT_FIELDS = 10_000
+_has_slash = methodcaller("__contains__", "/")
 _LONGEST_FIELD = 64  # Longer than any that Vertex has.
 _TEXT, _OBJECTS, _LISTS = {str}, {dict}, {list, tuple}
 _LOCATION_ENDINGS = ("uri", "uris", "url", "urls", "uriprefix")
@@ -85,13 +89,17 @@ def uses_in(body: Json) -> Iterator[tuple[Use, str]]:
         ([{top: value}], "", "gcs_read" if _INPUTS.fullmatch(_plain(top)) else "gcs_write")
         for top, value in body.items()
     ]
+    urls, fields = Urls(), 0
     for nodes, parent, access in pending:
-        for field, column in _columns(nodes).items():
+        columns = _columns(nodes)
+        if (fields := fields + len(columns)) > MAX_DISTINCT_FIELDS:
+            raise too_many(MAX_DISTINCT_FIELDS, "different fields outside its schemas and tool data")
+        for field, column in columns.items():
             name, kind = _classify(parent, field[-_LONGEST_FIELD:])
             if kind is _DATA:
                 continue
             values, types = _flat(column)
-            if types <= _TEXT and (kind is _PROSE or (kind is _OTHER and "/" not in "".join(values))):
+            if types <= _TEXT and (kind is _PROSE or (kind is _OTHER and not any(map(_has_slash, values)))):
                 continue
             if kind is _OTHER and types <= _OBJECTS:
                 pending.append((values, name, access))
@@ -99,7 +107,7 @@ def uses_in(body: Json) -> Iterator[tuple[Use, str]]:
                 pending.append(([block for each in values for block in _media_blocks(each)], "content", access))
             else:
                 for each in () if kind is _PROSE else values:
-                    if use := _use(kind, name, each, access):
+                    if use := _use(kind, name, each, access, urls):
                         yield use, field
                 pending.append(([each for each in values if _is_read(name, each)], name, access))
 
@@ -150,13 +158,19 @@ def _is_read(name: str, value: Any) -> bool:
     return not (is_search_result and name == "content")
 
 
-def _use(kind: _Kind | str, name: str, value: Any, access: str) -> Use | None:
+def _use(kind: _Kind | str, name: str, value: Any, access: str, urls: Urls) -> Use | None:
     if kind is _Kind.IMPLICIT:
         return _implicit_use(name, value)
     if isinstance(kind, str):
-        return Use(kind, str(value)) if isinstance(value, str | int) and value != "" else None
-    if not isinstance(value, str) or not value or _DATA_URL.match(value):
+        if not isinstance(value, str | int | LongNumber) or value == "":
+            return None
+        urls.add(wanted := value if isinstance(value, str) else write_text(value))
+        return Use(kind, wanted)
+    if not isinstance(value, str) or not (start := value.lstrip()[:40]) or _DATA_URL.match(start):
         return None
+    if kind is _OTHER and not (_URL.match(start) or _RESOURCE.match(value)):
+        return None
+    urls.add(value)
     if kind is _Kind.MODEL and (endpoint := _ENDPOINT.fullmatch(value.strip())):
         return Use("endpoints", endpoint[1] or endpoint[2] or value)
     if _RESOURCE.match(value):
@@ -172,5 +186,5 @@ def _implicit_use(name: str, value: Any) -> Use | None:
         return None if named or value is None else Use("resources", "default-service-account")
     if name == "enablebigquerytool":
         return Use("resources", "bigquery") if value else None
-    harmless = not isinstance(value, str | int) or value in _WITHOUT_IDENTITY
+    harmless = not isinstance(value, str | int | LongNumber) or value in _WITHOUT_IDENTITY
     return None if harmless else Use("resources", str(value))

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
+import orjson
 import typer
 
 from adapters.errors import ApiError
-from adapters.jsonio import Json, read_object
+from adapters.jsonio import Json, dumps
+from adapters.parsing import read_body
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
 from gateway.settings.source import SetupError, Source
@@ -49,7 +51,7 @@ def _read(name: str) -> Json:
     what = "Standard input" if name == "-" else name
     try:
         raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-        return read_object(raw.decode(json.detect_encoding(raw)), what)
+        return read_body(raw.decode(json.detect_encoding(raw)).encode(), what=what)[0]
     except OSError as error:
         raise SetupError(f"Cannot read {what}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
@@ -65,12 +67,12 @@ def _explain(given: Json, api: str | None, source: Source) -> Json:
     from gateway.access.keys import LOCAL, Keyring
     from gateway.explain import Rehearsal, api_of
     from gateway.vertex.routing import Router
-    from gateway.web.fronts import model_name, with_defaults
+    from gateway.web.fronts import model_name, resolved
 
     settings = source.load()
-    route = Router(settings, settings.project or "PROJECT").route(model_name(given))
+    router = Router(settings, settings.project or "PROJECT")
+    body, route = resolved(given, router.route(model_name(given)), router)
     rehearsal = Rehearsal(route, LOCAL, settings, IdentityGuard(settings.identity) if Keyring(settings) else None)
-    body = with_defaults(given, route.alias.defaults) if route.alias.defaults else given
     return asyncio.run(rehearsal.explain(body, api_of(body, api)))
 
 
@@ -78,7 +80,7 @@ def _show(explanation: Json) -> None:
     say(f"{explanation['method']} {explanation['url']}", bold=True)
     for name, value in explanation["headers"].items():
         say(f"{name}: {value}")
-    body = json.dumps(explanation["body"], indent=2, ensure_ascii=False)
+    body = dumps(explanation["body"], orjson.OPT_INDENT_2).decode()
     say(_LONG_BASE64.sub(lambda data: f"{data[0][:32]}… ({len(data[0]):,} characters)", body))
     sections = {
         "Read as": [_ROUTES[explanation["api"]]],

@@ -7,6 +7,8 @@ from typing import Any
 import orjson
 import typer
 
+from adapters.jsonio import dumps
+
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -16,7 +18,7 @@ def say(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> 
 
 
 def print_json(value: object) -> None:
-    typer.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+    typer.echo(dumps(value, orjson.OPT_INDENT_2))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -15,7 +15,7 @@ FINAL_TOOL = "final_answer"
 THOUGHT = "Planning a reply."
 SOURCE = {"url": "https://example.com/emulated", "title": "example.com"}
 FILLER = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
-DIRECTIVE = re.compile(r"\[(turns|parallel|words|continue|seconds|video_mb|fail)=([\w.]{1,12})\]")
+DIRECTIVE = re.compile(r"\[(turns|parallel|words|continue|pause|seconds|video_mb|fail)=([\w.]{1,12})\]")
 MUST_CALL = re.compile(r"You must call (?:the tool `([^`]+)`|one of the tools)")
 LIMITS = {"parallel": 128, "words": 2_000_000, "video_mb": 200}
 

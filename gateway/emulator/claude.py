@@ -41,12 +41,19 @@ def serve(exchange: Exchange) -> Answer:
     usage = claude_prefix.input_usage(exchange, model, links)
     usage["output_tokens"] = reply.output_tokens + tokens(reply.thought)
     content: list[Json] = []
-    if reply.thought:
+    if pauses := claude_checks.pauses(body):
+        content.append(_search_result(body["messages"][-1]["content"][-1]["id"]))
+    elif reply.thought:
         display = (body.get("thinking") or {}).get("display") or ("summarized" if model.samplers else "omitted")
         shown = reply.thought if display == "summarized" else ""
         content.append({"type": "thinking", "thinking": shown, "signature": claude_prefix.sign(shown, links)})
         usage["output_tokens_details"] = {"thinking_tokens": tokens(reply.thought)}
-    if reply.text and any(str(tool.get("type")).startswith("web_search") for tool in body.get("tools") or ()):
+    searches = any(str(tool.get("type")).startswith("web_search") for tool in body.get("tools") or ())
+    is_paused = searches and pauses < prompt.number("pause", 0)
+    if is_paused:
+        content += [{"type": "text", "text": "Let me search. "}, _search(prompt.said)]
+        reply.calls = []
+    elif reply.text and searches:
         content += _searched(prompt.said, reply.text)
         usage["server_tool_use"] = {"web_search_requests": 1, "web_fetch_requests": 0}
     elif reply.text:
@@ -59,7 +66,7 @@ def serve(exchange: Exchange) -> Answer:
         "role": "assistant",
         "model": exchange.model.replace("@", "-"),
         "content": content,
-        "stop_reason": _stop_reason(exchange, reply),
+        "stop_reason": "pause_turn" if is_paused else _stop_reason(exchange, reply),
         "stop_sequence": reply.stopped_at,
         "usage": usage,
     }
@@ -84,7 +91,7 @@ def _read(body: Json, model: Claude) -> Prompt:
         max_tokens=body["max_tokens"],
         stops=body.get("stop_sequences") or [],
     )
-    for message in body["messages"]:
+    for message in body["messages"][: -1 if claude_checks.pauses(body) else None]:
         content = blocks(message["content"])
         if message["role"] == "assistant":
             prompt.assistant(called=any(block["type"] == "tool_use" for block in content))
@@ -106,8 +113,7 @@ def _stop_reason(exchange: Exchange, reply: Reply) -> str:
 
 def _searched(query: str, text: str) -> list[Json]:
     """A search, and the text in two blocks, of which the last word's cites the result."""
-    call_id, (start, space, cited) = new_id("srvtoolu_vrtx_"), text.rstrip().rpartition(" ")
-    result = {"type": "web_search_result", **author.SOURCE, "encrypted_content": new_id(), "page_age": None}
+    search, (start, space, cited) = _search(query), text.rstrip().rpartition(" ")
     citation = {
         "type": "web_search_result_location",
         **author.SOURCE,
@@ -115,11 +121,21 @@ def _searched(query: str, text: str) -> list[Json]:
         "encrypted_index": new_id(),
     }
     return [
-        {"type": "server_tool_use", "id": call_id, "name": "web_search", "input": {"query": query[:100]}},
-        {"type": "web_search_tool_result", "tool_use_id": call_id, "content": [result]},
+        search,
+        _search_result(search["id"]),
         *([{"type": "text", "text": start + space}] if space else []),
         {"type": "text", "text": text[len(start + space) :], "citations": [citation]},
     ]
+
+
+def _search(query: str) -> Json:
+    call_id = new_id("srvtoolu_vrtx_")
+    return {"type": "server_tool_use", "id": call_id, "name": "web_search", "input": {"query": query[:100]}}
+
+
+def _search_result(call_id: str) -> Json:
+    result = {"type": "web_search_result", **author.SOURCE, "encrypted_content": new_id(), "page_age": None}
+    return {"type": "web_search_tool_result", "tool_use_id": call_id, "content": [result]}
 
 
 def _events(message: Json) -> Iterator[Json]:

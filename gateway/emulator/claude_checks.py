@@ -88,6 +88,12 @@ def _fields(value: Any, path: str, required: str, optional: str) -> None:
         require(valid, f"{path}cache_control: Input should be 'ephemeral', with a ttl of '5m' or '1h'")
 
 
+def pauses(body: Json) -> int:
+    """How often the last turn has paused, if it is the assistant's and ends in a search that has not run."""
+    kinds = [block["type"] for block in blocks(body["messages"][-1]["content"])]
+    return kinds.count("server_tool_use") if kinds[-1:] == ["server_tool_use"] else 0
+
+
 def thinking_type(body: Json, model: Claude) -> str:
     return str((body.get("thinking") or {}).get("type", "adaptive" if model.thinks else "disabled"))
 
@@ -286,7 +292,7 @@ def _messages(body: Json, model: Claude) -> None:
         waiting = [block["id"] for block in content if block["type"] == "tool_use"]
         require(len(set(waiting) - seen) == len(waiting), f"{path}: `tool_use` ids must be unique")
         seen.update(waiting)
-    if messages[-1]["role"] == "assistant":
+    if messages[-1]["role"] == "assistant" and not pauses(body):
         require(
             model.prefill and thinking_type(body, model) == "disabled",
             "This model does not support assistant message prefill.",

@@ -3,8 +3,11 @@
 import re
 from collections.abc import AsyncGenerator, Callable
 
+from pydantic.alias_generators import to_camel
+
 from adapters.errors import ApiError, invalid
 from adapters.jsonio import Json
+from adapters.relay.google import spellings
 from adapters.relay.meters import Meter
 from adapters.usage import Usage
 from gateway import pipeline
@@ -94,6 +97,17 @@ class GoogleCall(RelayedCall):
     def affinity(self) -> bytes | None:
         contents = self._body.get("contents")
         return repr(contents[:1])[:AFFINITY_CHARACTERS].encode() if type(contents) is list else None
+
+
+class GeminiCall(GoogleCall):
+    """Of an alias's defaults, only its protections apply."""
+
+    async def build(self, target: Target) -> Outbound:
+        assert self._request.route
+        options = self._request.route.protections.get(target.model.id, {})
+        missing = {to_camel(name): value for name, value in options.items()}
+        missing = {name: value for name, value in missing.items() if not spellings(self._body, name)}
+        return self._outbound(self._url(target), self._body | missing)
 
 
 async def relay(request: Request, route: Route, call: RelayedCall) -> Response:

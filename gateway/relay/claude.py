@@ -128,7 +128,7 @@ class AnthropicCall(ClaudeCall):
         if not linked:
             return
         wanted = [each for _, each in linked if media.must_fetch(each, target.model, vertex_failed=False)]
-        await self._request.gateway.media.inline(wanted)
+        await self._request.gateway.media.inline(wanted, self._request.hold)
         for block, each in linked:
             media.check(each, target.model)
             block |= media_block(each)

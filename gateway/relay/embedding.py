@@ -13,14 +13,17 @@ from gateway.vertex.targets import Target
 from gateway.web.request import Request
 
 MAX_BATCH = 250
+BYTES_PER_NUMBER = 32
+"""As a Python float in a list."""
 
 
 async def embed_each(request: Request, route: Route, items: list[Json], url: Callable[[Target], str]) -> list[Json]:
     """The replies of `embedContent`, in order. The first failure ends them all."""
+    request.hold(len(items) * (route.model.profile.dimensions or 0) * BYTES_PER_NUMBER)
     bodies = [embeddings.encode(item, route.model) for item in items]
 
     async def embed(body: Json) -> Json:
         reply = await pipeline.complete(request, route, GoogleCall(request, body, EmbeddingMeter, url))
-        return embeddings.decode(read_payloads(reply)[0])
+        return embeddings.decode(read_payloads(reply, exact=False)[0])
 
     return await parallel.each(embed, bodies, request.gateway.settings.embedding_concurrency)

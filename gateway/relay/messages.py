@@ -4,21 +4,19 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from dataclasses import replace
 
-import orjson
-
 from adapters.catalog import Model
 from adapters.conversation import Conversation
 from adapters.errors import ApiError, bad_reply, unsupported
 from adapters.events import ChoiceEvent, Event, Totals
 from adapters.fronts import messages
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.relay.google import COUNTED_FIELDS
 from adapters.relay.meters import Meter
 from adapters.sse import read_payloads
 from adapters.translation import estimate_input
 from adapters.usage import Usage
 from gateway import pipeline
-from gateway.conversing import TranslatedCall
+from gateway.conversing import TranslatedCall, restore
 from gateway.relay.call import RelayedCall
 from gateway.relay.claude import AnthropicCall, opening_of
 from gateway.vertex.client import Outbound, Reply
@@ -97,7 +95,7 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
             return
         writer = writer or self._writer()
         events.append(Totals(self._current.used, self._request.cost))
-        yield writer.stream(events) if self.stream else orjson.dumps(writer.plain(events))
+        yield writer.stream(events) if self.stream else dumps(writer.plain(events))
 
     def _writer(self) -> messages.MessagesWriter:
         assert self._request.target
@@ -128,17 +126,18 @@ async def count_tokens(request: Request, route: Route, body: Json) -> bytes:
     conversation, _ = await _decode(request, body)
     if route.model.upstream == "openapi":
         request.adjustments["input_tokens"] = "Vertex AI cannot count this model's tokens, so this is an estimate"
-        return orjson.dumps({"input_tokens": estimate_input(conversation), "estimated": True})
+        return dumps({"input_tokens": estimate_input(conversation), "estimated": True})
     call = GeminiCount(request, TranslatedCall(request, route, conversation))
     total = read_payloads(await pipeline.complete(request, route, call))[0].get("totalTokens")
     if type(total) is not int:
         raise bad_reply("Vertex AI's reply holds no count of tokens.")
-    return orjson.dumps({"input_tokens": total})
+    return dumps({"input_tokens": total})
 
 
 async def _decode(request: Request, body: Json) -> tuple[Conversation, messages.MessagesRequest]:
     conversation, checked = messages.decode(body)
-    request.continuity_misses += await request.gateway.continuity.restore(request.caller.name, conversation)
+    await restore(request, conversation)
+    await request.take_turn()
     return conversation, checked
 
 

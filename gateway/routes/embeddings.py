@@ -1,24 +1,28 @@
 """Embeddings."""
 
 import asyncio
+import sys
 from collections.abc import AsyncGenerator, Iterator
 
 from adapters import embeddings
+from adapters.fronts.chat.request import flatten
 from gateway import cl100k, pipeline
 from gateway.embedding import FanOut
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import route_of
+from gateway.web.fronts import confined, route_of
 from gateway.web.request import Request
 from gateway.web.responses import Download, Response
 
+MAX_VALUES = embeddings.MAX_TOKEN_IDS + 10_000
+FLOAT32_BYTES = 4
 PIECE_SIZE = 64 * 1024
 """The bytes of vectors that are written before other requests get a turn."""
 
 
 async def create_embeddings(request: Request) -> Response:
     """Embed up to 2,048 texts or cl100k token arrays."""
-    body = await request.json()
-    route = route_of(request, body)
+    body = request.parse(await request.body(MAX_VALUES), MAX_VALUES)
+    route = request.route = confined(flatten(body), route_of(request, body), request.gateway.router)
     options, request.adjustments = embeddings.read_options(body, route.alias.defaults, route.model)
     inputs = embeddings.read_inputs(body.pop("input", None))
     await pipeline.admit(request, route, "embedding")
@@ -26,6 +30,8 @@ async def create_embeddings(request: Request) -> Response:
     if len(texts) < len(inputs):
         texts = await asyncio.to_thread(cl100k.decode, inputs)
     del inputs  # Token arrays take many times the memory of their text, and the calls can take a minute.
+    request.hold_body(sum(map(sys.getsizeof, texts)))
+    request.hold(len(texts) * options.get("dimensions", route.model.profile.dimensions or 0) * FLOAT32_BYTES)
 
     job = FanOut(request, route, texts, options)
     await job.run()

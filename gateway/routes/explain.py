@@ -28,6 +28,7 @@ async def explain_request(request: Request) -> Response:
         gateway.responses.of(request.caller.name),
         request.header("anthropic-beta"),
         request.header("anthropic-version"),
+        request.take_turn,
     )
     return json_response(await rehearsal.explain(body, api))
 

@@ -9,10 +9,10 @@ import orjson
 from adapters.catalog import Model, Upstream
 from adapters.errors import ApiError, invalid
 from adapters.fronts.dialects import ANTHROPIC, GOOGLE, OPENAI
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.relay import embeddings, google, meters
 from gateway import pipeline
-from gateway.relay.call import GoogleCall, relay
+from gateway.relay.call import GeminiCall, GoogleCall, relay
 from gateway.relay.claude import COUNT_TOKENS, ClaudeCall
 from gateway.relay.embedding import MAX_BATCH, embed_each
 from gateway.vertex.routing import Route
@@ -71,11 +71,11 @@ async def call_google(request: Request) -> Response:
     if labels := request.gateway.settings.labels:
         body["labels"] = {**next(iter(google.objects(body.get("labels"))), {}), **labels}
     if verb == "generateContent":
-        return await relay(request, route, GoogleCall(request, body, meters.GeminiMeter, _url(request, verb)))
+        return await relay(request, route, GeminiCall(request, body, meters.GeminiMeter, _url(request, verb)))
     url = _url(request, f"{verb}?alt=sse")
     if "sse" in (request.query.get("alt"), request.query.get("$alt")):
-        return await relay(request, route, GoogleCall(request, body, meters.GeminiMeter, url, stream=True))
-    return _json_array(request, route, GoogleCall(request, body, meters.GeminiArrayMeter, url, stream=True))
+        return await relay(request, route, GeminiCall(request, body, meters.GeminiMeter, url, stream=True))
+    return _json_array(request, route, GeminiCall(request, body, meters.GeminiArrayMeter, url, stream=True))
 
 
 async def call_claude(request: Request) -> Response:
@@ -126,7 +126,7 @@ async def _embed(request: Request, route: Route, body: Json, verb: str) -> Respo
 def _json_array(request: Request, route: Route, call: GoogleCall) -> Response:
     def last_item(error: ApiError) -> bytes:
         (item, *_) = google.objects(orjson.loads(GOOGLE.error_body(error, request.id)))
-        return b"%b%b]" % (b",\r\n" if request.first_output else b"[", orjson.dumps(item))
+        return b"%b%b]" % (b",\r\n" if request.first_output else b"[", dumps(item))
 
     response = EventStream(pipeline.run(request, route, call), last_item)
     response.headers["content-type"] = "application/json"

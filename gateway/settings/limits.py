@@ -7,15 +7,20 @@ from gateway.settings.section import Section
 
 class Limits(Section):
     body_mb: PositiveFloat = 64
+    """Both as it is sent and once decompressed."""
+    reply_mb: PositiveFloat = 128
+    """A plain reply from Vertex, or one event of a stream."""
     requests_in_flight: PositiveInt = 4096
     """Any more get a 503."""
-    in_flight_mb: PositiveFloat = 512
-    """The bodies of those requests, together. A lone request is held only to `body_mb`."""
+    in_flight_mb: PositiveFloat = 1024
+    """The memory that those requests hold, together. The largest counts for at most half."""
 
     header_seconds: PositiveFloat = 30
     """A client has this long to send its headers."""
     body_idle_seconds: PositiveFloat = 30
     """A client that sends nothing of its body for this long gets a 408."""
+    body_seconds: PositiveFloat = 300
+    """So does one that takes this long over all of it."""
     reader_idle_seconds: PositiveFloat = 120
     """A client that takes nothing of a waiting reply for this long is disconnected."""
     upstream_idle_seconds: PositiveFloat = 600

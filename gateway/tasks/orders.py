@@ -8,10 +8,10 @@ from functools import cache
 
 import orjson
 
-from adapters import interactions
+from adapters import interactions, protection
 from adapters.catalog import plain_name
 from adapters.errors import invalid
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from gateway import pipeline
 from gateway.spend.ledger import label_of
 from gateway.tasks.placement import route_for
@@ -45,7 +45,7 @@ class Order:
         return self.is_stored and (self.is_video or bool(self.body.get("background")))
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(orjson.dumps(self.given, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        return hashlib.sha256(dumps(self.given, orjson.OPT_SORT_KEYS)).hexdigest()
 
     async def admit(self, request: Request) -> None:
         await pipeline.admit(request, self.route, "chat", "video", "agent")
@@ -72,7 +72,7 @@ class Order:
 
 
 async def read_order(request: Request) -> Order:
-    given = interactions.read_request(await request.json())
+    given = interactions.read_request(await request.json(may_join=True))
     field = "agent" if "agent" in given else "model"
     previous = await _previous(request, given.get("previous_interaction_id"))
     route = request.route = route_for(
@@ -81,6 +81,9 @@ async def read_order(request: Request) -> Order:
     model, defaults = route.model, route.alias.defaults
     if model.profile.kind == "chat":
         defaults = {name: value for name, value in defaults.items() if name in interactions.TEXT_FIELDS}
+    if safety := route.protections.get(model.id, {}).get("safety_settings"):
+        defaults = defaults | {"safety_settings": protection.in_interactions_words(safety)}
+    protection.refuse_gemini_options(route.protections.get(model.id, {}), model.id, ("safety_settings",))
     body = with_defaults(given, defaults)
     if field == "model" or model.id != plain_name(given[field]) or model.entry:
         body[field] = model.id  # Only an unlisted agent goes as typed: its letter case may matter.

@@ -7,23 +7,24 @@ from pathlib import Path
 from typing import cast
 
 import httpx
-import orjson
 
 from adapters import upstream_errors
 from adapters.errors import ApiError
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.sse import Splitter
+from gateway.settings.limits import Limits
 from gateway.vertex.credentials import Credentials
 from gateway.vertex.targets import Target
 
 UNREACHABLE = "upstream_unreachable"
 """The code of a failure before anything was sent."""
 
+MAX_ERROR_BYTES = 1024 * 1024
 _FIXED_HEADERS = [(b"content-type", b"application/json"), (b"user-agent", b"vertex-gateway")]
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class Outbound:
     url: str
     """From `Target.url`. Whatever a client chose in it must have been checked or quoted."""
@@ -32,19 +33,26 @@ class Outbound:
     method: str = "POST"
     patience: float = 0
     """Seconds of silence to allow, where that is more than usual."""
+    content: bytes = b""
 
-    def take_content(self) -> bytes:
-        """The body, written. It is not kept: a prompt's objects should be freed before the long wait for a reply."""
-        body, self.body = self.body, None
-        return b"" if body is None else orjson.dumps(body)
+    def write(self) -> int:
+        """Replace the body with `content`, and give the size that this adds: none, if it has been written already.
+
+        A prompt's objects should be freed before the long wait for a reply.
+        """
+        if self.body is None:
+            return 0
+        self.body, self.content = None, dumps(self.body)
+        return len(self.content)
 
 
 class Reply:
     """A successful response, still open."""
 
-    __slots__ = ("_body", "headers", "status")
+    __slots__ = ("_body", "_most_bytes", "headers", "status")
 
-    def __init__(self, response: httpx.Response) -> None:
+    def __init__(self, response: httpx.Response, most_bytes: float) -> None:
+        self._most_bytes = most_bytes
         self.status = response.status_code
         self.headers = response.headers
         self._body = cast(httpx.AsyncByteStream, response.stream)
@@ -53,14 +61,29 @@ class Reply:
         return aiter(self._body)
 
     async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self._body])
+        chunks, size = [], 0
+        async for chunk in self._body:
+            chunks.append(chunk)
+            self.check_size(size := size + len(chunk))
+        return b"".join(chunks)
+
+    def check_size(self, size: int) -> None:
+        """Of a piece that must be held whole. Another attempt would be paid for, and be no smaller."""
+        if size > self._most_bytes:
+            message = (
+                f"Vertex AI sent a reply or an event of more than {self._most_bytes / 2**20:g} MB (limits.reply_mb)."
+            )
+            raise ApiError(502, message, "upstream_reply_too_large", headers={"x-should-retry": "false"})
 
     async def events(self) -> AsyncIterator[list[bytes]]:
         """The data of the events, grouped as they arrive."""
-        splitter = Splitter()
+        splitter, unfinished = Splitter(), 0
         async for chunk in self._body:
             if events := splitter.feed(chunk):
+                unfinished = 0
                 yield events
+            else:
+                self.check_size(unfinished := unfinished + len(chunk))
         if events := splitter.close():
             yield events
 
@@ -73,11 +96,12 @@ class VertexClient:
         self,
         transport: httpx.AsyncBaseTransport,
         credentials: dict[Path | None, Credentials],
-        patience: float,
+        limits: Limits,
     ) -> None:
         self._transport = transport
         self._credentials = credentials
-        self._patience = patience
+        self._patience = limits.upstream_idle_seconds
+        self._most_reply_bytes = limits.reply_mb * 2**20
 
     def member(self, target: Target) -> str | None:
         return self._credentials[target.credentials].member
@@ -85,7 +109,7 @@ class VertexClient:
     async def send(self, target: Target, outbound: Outbound) -> Reply:
         """Raises ApiError for an error status, and httpx.TransportError as the reply's methods do."""
         credentials = self._credentials[target.credentials]
-        content = outbound.take_content()
+        outbound.write()
         url = _parse_url(outbound.url)
         headers = [
             *_FIXED_HEADERS,
@@ -98,13 +122,13 @@ class VertexClient:
                 outbound.method,
                 url,
                 headers=authority + headers,
-                stream=httpx.ByteStream(content),
+                stream=httpx.ByteStream(outbound.content),
                 extensions=extensions,
             )
-            reply = Reply(await self._transport.handle_async_request(request))
-            if reply.status < 300:
-                return reply
-            error = await _read_error(reply, authority[0][1].removeprefix(b"Bearer "))
+            response = await self._transport.handle_async_request(request)
+            if response.status_code < 300:
+                return Reply(response, self._most_reply_bytes)
+            error = await _read_error(Reply(response, MAX_ERROR_BYTES), authority[0][1].removeprefix(b"Bearer "))
             if error.status != 401:
                 raise error
             credentials.reject(authority)
@@ -118,7 +142,7 @@ class VertexClient:
 async def _read_error(reply: Reply, token: bytes) -> ApiError:
     try:
         body = await reply.read()
-    except httpx.TransportError:
+    except (httpx.TransportError, ApiError):
         body = b""
     finally:
         await reply.close()

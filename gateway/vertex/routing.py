@@ -10,11 +10,13 @@ from functools import lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from adapters import protection
 from adapters.catalog import Catalog, Model, plain_name
 from adapters.errors import ApiError, invalid
 from adapters.fronts.chat.request import flatten
 from adapters.fronts.chat.shapes import SharedOptions
 from adapters.fronts.validation import validate
+from adapters.jsonio import Json
 from gateway.settings.root import Settings
 from gateway.settings.routing import Alias, TargetSettings
 from gateway.settings.source import SetupError
@@ -36,6 +38,8 @@ class Route:
     alias: Alias
     tiers: list[Tier]
     budget: RetryBudget = field(default_factory=RetryBudget)
+    protections: dict[str, Json] = field(default_factory=dict)
+    """Gemini's, from the defaults of the alias or of a fallback, by the model's id."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -59,6 +63,10 @@ class Route:
                 tier = sorted(tier, key=lambda entry: -math.log(_draw(affinity, entry[0])) / entry[1])
             ordered += [target for target, _ in tier if target not in ordered]
         return ordered
+
+
+def _protections(alias: Alias) -> Json:
+    return protection.gemini_options(protection.under_google(flatten(alias.defaults)))
 
 
 def _draw(affinity: bytes | None, target: Target) -> float:
@@ -110,10 +118,24 @@ class Router:
         name = plain_name(typed)
         key, alias, model = self._resolve(name)
         tiers = list(self._tiers(model, alias))
+        protections = {model.id: _protections(alias)}
         for fallback in alias.fallbacks if model.profile.kind == "chat" else ():
             _, fallback_alias, fallback_model = self._resolve(plain_name(fallback))
             tiers += self._tiers(fallback_model, fallback_alias)
-        return Route(name, key or model.entry or "other", model, alias, tiers)
+            protections.setdefault(fallback_model.id, _protections(fallback_alias) | _protections(alias))
+        protections = {name: options for name, options in protections.items() if options}
+        return Route(name, key or model.entry or "other", model, alias, tiers, protections=protections)
+
+    def confined(self, route: Route, place: str, param: str) -> Route:
+        """The route, with only its targets in that location or its regions."""
+        tiers = [[entry for entry in tier if f"{entry[0].location}-".startswith(f"{place}-")] for tier in route.tiers]
+        tiers = [tier for tier in tiers if tier]
+        if not any(tier[0][0].model.id == route.model.id for tier in tiers):
+            if route.alias.targets or self._settings.locations:
+                message = f"'{param}' asks for {place!r}, where this gateway is not set up to call {route.model.id}."
+                raise invalid(message, param, "location_not_allowed")
+            tiers = self.placed(route.model, self.project, place).tiers
+        return replace(route, tiers=tiers)
 
     def _make_pinned(self, typed: str, project: str, location: str) -> Route:
         return replace(self.placed(self.catalog.find(typed), project, location), name=plain_name(typed))
@@ -185,7 +207,8 @@ class Router:
                 models.append(self._make_route(name).model)
             are_chat = all(model.profile.kind == "chat" for model in models)
             if are_chat and alias.defaults:
-                validate(SharedOptions, flatten(alias.defaults))
+                validate(SharedOptions, protection.under_google(flatten(alias.defaults)))
+            protection.refuse_foreign_filters(flatten(alias.defaults))
         except ApiError as error:
             advice = " Say which model it stands for with `model`." if f" {name} is not" in error.message else ""
             raise SetupError(f"models.{name}: {str(error).split(' To serve it')[0]}{advice}") from None

@@ -2,18 +2,35 @@
 
 import copy
 
+from adapters import protection
 from adapters.errors import invalid
 from adapters.fronts.chat.request import flatten
-from adapters.jsonio import Json, read_object
-from gateway.vertex.routing import Route
+from adapters.jsonio import Json
+from gateway.vertex.routing import Route, Router
 from gateway.web.request import Request
 
 
 def routed(request: Request, raw: bytes) -> tuple[Json, Route]:
     """The body, with its alias's defaults, and the route that its `model` names."""
-    body = read_object(raw)
-    route = route_of(request, body)
-    return (with_defaults(body, route.alias.defaults) if route.alias.defaults else body), route
+    body = request.parse(raw)
+    body, request.route = resolved(body, route_of(request, body), request.gateway.router)
+    return body, request.route
+
+
+def resolved(body: Json, route: Route, router: Router) -> tuple[Json, Route]:
+    """The body with its alias's defaults, and its route within the location that it asks for."""
+    body = protection.under_google(flatten(body))
+    if route.alias.defaults:
+        body = with_defaults(body, protection.under_google(flatten(route.alias.defaults)))
+    return body, confined(body, route, router)
+
+
+def confined(body: Json, route: Route, router: Router) -> Route:
+    if protection.FIELDS.isdisjoint(body):
+        return route
+    protection.refuse_foreign_filters(body)
+    asked = protection.take_location(body)
+    return router.confined(route, *asked) if asked else route
 
 
 def route_of(request: Request, body: Json) -> Route:

@@ -10,14 +10,20 @@ from starlette.types import Receive, Scope
 
 from adapters.errors import ApiError
 from adapters.fronts.dialects import Dialect
-from adapters.jsonio import Json, read_object
+from adapters.jsonio import Json
+from adapters.limits import MAX_VALUES
+from adapters.parsing import read_body
 from gateway.exchange import Exchange
+from gateway.web.body import Body
+from gateway.web.compression import Decompressor
 from gateway.web.connection import Connection
 
 if TYPE_CHECKING:
     from gateway.services import Gateway
 
 CLIENT_LEFT = 499
+SMALL_BODY = 512 * 1024
+"""A smaller one is cheaper to read than a second look at the caller's limits."""
 
 
 class Request(Exchange):
@@ -26,12 +32,12 @@ class Request(Exchange):
         self.dialect = dialect
         self.scope = scope
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.body_size = 0
         self.interruption: ApiError | None = None
         self._receive = receive
         self._task = asyncio.current_task()
         self._connection = Connection.of(scope)
         self._body_due = math.inf
+        self._body_held = 0
 
     @property
     def path_params(self) -> dict[str, str]:
@@ -43,35 +49,68 @@ class Request(Exchange):
         return QueryParams(self.scope["query_string"])
 
     def header(self, name: str) -> str | None:
-        value = self.headers.get(name.encode())
-        return None if value is None else value.decode("latin-1")
+        """Several lines with one name are one list."""
+        if (value := self.headers.get(wanted := name.encode())) is None:
+            return None
+        if len(self.headers) < len(self.scope["headers"]):
+            value = b", ".join(dict.fromkeys(line for each, line in self.scope["headers"] if each == wanted))
+        return value.decode("latin-1")
 
-    async def json(self) -> Json:
-        return read_object(await self.body())
+    async def json(self, *, may_join: bool = False) -> Json:
+        return self.parse(await self.body(may_join=may_join))
 
-    async def body(self) -> bytes:
-        """Read the body, once. From then on, the handler is cancelled if the client leaves."""
-        limits = self.gateway.settings.limits
-        most = limits.body_mb * 1024 * 1024
-        size = int(self.headers.get(b"content-length", 0))
-        chunks: list[bytes] = []
-        more = True
-        while more and size <= most:
-            self.gateway.load.hold(self, self.body_size, size)
-            self._body_due = time.monotonic() + limits.body_idle_seconds
-            message = await self._receive()
-            self._body_due = math.inf
-            if message["type"] == "http.disconnect":
-                raise _client_left()
-            chunks.append(message["body"])
-            self.body_size += len(message["body"])
-            size, more = max(size, self.body_size), message["more_body"]
-        if size > most:
-            reason = f"The request body is larger than the limit of {limits.body_mb:g} MB (limits.body_mb)."
-            raise ApiError(413, reason, "request_too_large")
-        self.gateway.load.hold(self, size, size)
+    def parse(self, raw: bytes, most_values: int = MAX_VALUES) -> Json:
+        body, size = read_body(raw, most_values)
+        self.hold_body(size)
+        return body
+
+    def hold_body(self, size: int) -> None:
+        """The body takes this much memory now, in place of what it took before."""
+        self.hold(size - self._body_held)
+        self._body_held = size
+
+    async def body(self, most_values: int = MAX_VALUES, *, may_join: bool = False) -> bytes:
+        """Read the body, once. From then on, the handler is cancelled if the client leaves.
+
+        With `may_join`, the request may be the retry of one that is paid for, which no limit should stop.
+        """
+        body, declared = Body(self, most_values), int(self.headers.get(b"content-length", 0))
+        body.check_size(declared)
+        self.gateway.load.require_room(self, declared)  # What is only promised reserves nothing, but must fit.
+        encoding = (self.header("content-encoding") or "identity").lower()
+        decompressor = None if encoding == "identity" else Decompressor(encoding)
+        must_look = self.caller.settings.is_limited and not (may_join and self.gateway.load.is_callers_only(self))
+        deadline = time.monotonic() + self.gateway.settings.limits.body_seconds
+        received, more = 0, True
+        while more:
+            if must_look and max(declared, body.size) > SMALL_BODY:
+                must_look = False
+                await self.gateway.limiter.look(self)
+            chunk, more = await self._next_chunk(deadline)
+            if decompressor is None:
+                body.add(chunk)
+                continue
+            body.check_size(received := received + len(chunk))
+            for piece in decompressor.feed(chunk):
+                body.add(piece)
+                await self.take_turn()
+        if decompressor:
+            decompressor.close()
+        self._body_held = body.size
         self.watch()
-        return b"".join(chunks)
+        await self.take_turn()
+        return body.take()
+
+    async def _next_chunk(self, deadline: float) -> tuple[bytes, bool]:
+        """And whether more is to come."""
+        if (now := time.monotonic()) > deadline:
+            raise _too_slow("took too long to arrive (limits.body_seconds)")
+        self._body_due = now + self.gateway.settings.limits.body_idle_seconds
+        message = await self._receive()
+        self._body_due = math.inf
+        if message["type"] == "http.disconnect":
+            raise _client_left()
+        return message["body"], message["more_body"]
 
     def watch(self) -> None:
         """Cancel the handler if the client leaves. For a request whose body is not read."""
@@ -91,8 +130,7 @@ class Request(Exchange):
 
     def end_if_stalled(self, now: float) -> None:
         if now > self._body_due:
-            message = "The request body stopped arriving."
-            self.interrupt(ApiError(408, message, "request_timeout", headers={"connection": "close"}))
+            self.interrupt(_too_slow("stopped arriving"))
 
     def _depart(self) -> None:
         self.interrupt(_client_left())
@@ -100,3 +138,7 @@ class Request(Exchange):
 
 def _client_left() -> ApiError:
     return ApiError(CLIENT_LEFT, "The client closed the connection.", "client_disconnected")
+
+
+def _too_slow(how: str) -> ApiError:
+    return ApiError(408, f"The request body {how}.", "request_timeout", headers={"connection": "close"})

@@ -2,18 +2,20 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote
 
-import orjson
 from starlette.types import Message, Send
 
 from adapters.errors import ApiError
+from adapters.jsonio import dumps
+from adapters.sse import escape_line_breaks
 from gateway.web.request import Request
 
 MAX_ADJUSTED_NAMES = 20
+PIECE_BYTES = 256 * 1024
 _STREAM_HEADERS = {
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
@@ -36,14 +38,23 @@ class Response:
     async def deliver(self, request: Request, send: Send) -> None:
         self.headers["content-length"] = str(len(self.body))
         await send(_start(request, self.status, self.headers))
-        await send({"type": "http.response.body", "body": self.body})
+        if len(self.body) <= PIECE_BYTES:
+            await send({"type": "http.response.body", "body": self.body})
+            return
+        # Sent whole, it would wait in the transport for a slow reader, where no limit counts it.
+        request.gateway.load.count(request, len(self.body))
+        for start in range(0, len(self.body), PIECE_BYTES):
+            await send(
+                {"type": "http.response.body", "body": self.body[start : start + PIECE_BYTES], "more_body": True}
+            )
+        await send({"type": "http.response.body", "body": b""})
 
     async def abort(self, request: Request, send: Send, error: ApiError) -> None:
         """End a reply that has begun. Here the connection just closes, so the client sees it cut short."""
 
 
 def json_response(value: Any, status: int = 200) -> Response:
-    return Response(orjson.dumps(value), status)
+    return Response(dumps(value), status)
 
 
 def error_response(request: Request, error: ApiError) -> Response:
@@ -96,6 +107,9 @@ class EventStream(Download):
     async def abort(self, request: Request, send: Send, error: ApiError) -> None:
         frame = self._error_frame(error) if self._error_frame else request.dialect.error_event(error, request.id)
         await self._send(request, send, frame, more=False)
+
+    def _send(self, request: Request, send: Send, chunk: bytes, *, more: bool = True) -> Coroutine[None, None, None]:
+        return super()._send(request, send, escape_line_breaks(chunk), more=more)
 
     def _schedule(self, request: Request, send: Send) -> None:
         interval = request.gateway.settings.limits.keep_alive_seconds

@@ -220,7 +220,7 @@ def test_a_url_that_claims_its_own_authority_must_prove_it_or_be_listed(url, set
 
 
 def test_many_objects_with_fields_of_their_own_are_all_read():
-    parts = [{f"field{number}": [[{"x": None}], "text"]} for number in range(5000)]
+    parts = [{f"field{number}": [[{"x": None}], "text"]} for number in range(4000)]
     assert refusal({"contents": [{"parts": parts}]}) is None
     assert refusal({"contents": [{"parts": [*parts, {"field0": ["text", [{"x": FILE}]]}]}]}) == "gcs_read"
 

@@ -193,11 +193,11 @@ def test_a_huge_pattern_is_refused():
 
 
 def test_an_equal_schema_is_fitted_once():
-    assert as_tool(an_object(a=STRING), "gemini") is as_tool(an_object(a=dict(STRING)), "gemini")
+    assert as_tool(an_object(a=STRING), "gemini").encoded is as_tool(an_object(a=dict(STRING)), "gemini").encoded
 
 
 def test_fitting_loads_no_validator():
-    code = "import sys, adapters.schema as s; s.fit(b'{}', 'gemini', object_root=True); print(*sys.modules)"
+    code = "import sys, adapters.schema as s; s.Fitter().fit(b'{}', 'gemini', object_root=True); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "adapters.schema" in loaded
     assert "jsonschema" not in loaded

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from adapters.catalog import Catalog
 from adapters.fronts import chat
-from adapters.planning import Options
-from adapters.translation import Translation
+from adapters.planning import Options, Plan
+from adapters.translation import encode
 from tests.chat.samples import FORMAT, IMAGE, PDF, STRICT
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI
@@ -71,7 +71,7 @@ parameters = st.fixed_dictionaries(
 
 def upstream_body(model, messages, fields):
     conversation, _ = chat.decode({"model": model, "messages": messages, **fields})
-    return orjson.loads(orjson.dumps(Translation(conversation, CATALOG.find(model), Options()).encode().body))
+    return orjson.loads(orjson.dumps(encode(Plan(conversation, CATALOG.find(model), Options())).body))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -117,7 +117,7 @@ def test_a_message_that_goes_on_counts_every_call(gateway, vertex, stream):
 
 
 def test_a_sequel_keeps_its_prompt_when_another_choice_fetches_media(serve, vertex):
-    async def inline(wanted):
+    async def inline(wanted, hold):
         for media in wanted:
             media.mime_type, media.data, media.url = "image/png", PNG, None
 

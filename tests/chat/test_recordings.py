@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from adapters.catalog import Catalog
 from adapters.conversation import Conversation, Message, Text
 from adapters.errors import ApiError
-from adapters.planning import Options
+from adapters.planning import Options, Plan
 from adapters.sse import Splitter
 from adapters.translation import Translation
 from tests.support.loops import ask
@@ -20,7 +20,7 @@ from tests.support.recordings import recordings
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI
 
 MODELS = {"gemini": GEMINI, "claude": CLAUDE, "openapi": GEMINI_VIA_OPENAPI}
-FILTERED = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "MODEL_ARMOR", "IMAGE_SAFETY", "refusal"}
+NORMAL = {"STOP", "UNEXPECTED_TOOL_CALL", "end_turn", "stop_sequence", "tool_use", "stop", "tool_calls"}
 CUT_SHORT = {"MAX_TOKENS", "max_tokens", "length", "model_context_window_exceeded"}
 ALL = recordings(*MODELS)
 
@@ -35,7 +35,7 @@ class Expected:
 
     @property
     def finish(self):
-        if self.reason in FILTERED:
+        if self.reason not in NORMAL | CUT_SHORT:
             return "content_filter"
         return "length" if self.reason in CUT_SHORT else "tool_calls" if self.calls else "stop"
 
@@ -129,7 +129,8 @@ def test_reply_arrives_intact_or_as_its_error(gateway, vertex, recording):
 
 def outcome(dialect, pieces):
     conversation = Conversation("any", [Message("user", [Text("Hi")])], stream=True)
-    translation, splitter, events = Translation(conversation, CATALOG.find(MODELS[dialect]), Options()), Splitter(), []
+    translation = Translation(Plan(conversation, CATALOG.find(MODELS[dialect]), Options()))
+    splitter, events = Splitter(), []
     try:
         for data in [*(data for piece in pieces for data in splitter.feed(piece)), *splitter.close()]:
             events += translation.feed(data)

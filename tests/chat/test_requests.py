@@ -255,7 +255,7 @@ def test_an_efforts_budget_leaves_room_for_an_answer(sent):
 
 
 def test_a_huge_field_name_is_cut_before_its_case_is_changed(sent):
-    sent(GEMINI, google={"A" * 1_000_000: 1})
+    sent(GEMINI, google={"A" * 256: 1})
     assert len(sent.adjusted) == 1
 
 

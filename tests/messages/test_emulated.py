@@ -69,7 +69,7 @@ def test_a_stand_in_that_cannot_be_forced_is_asked_and_checked(serve, vertex, st
 
 
 def test_an_aliass_defaults_are_in_chats_words(serve, vertex):
-    safety = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_LOW_AND_ABOVE"}]
+    safety = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_NONE"}]
     defaults = {"reasoning_effort": "low", "max_completion_tokens": 77, "google": {"safety_settings": safety}}
     gateway = serve(models={name: {"defaults": defaults} for name in (GEMINI, CLAUDE, HAIKU)})
     assert "x-gateway-adjusted" not in post(gateway, max_tokens=None).headers

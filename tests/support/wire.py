@@ -23,5 +23,5 @@ def sse(*events, **options):
 
 
 def events_of(response):
-    frames = [frame[6:] for frame in response.content.split(b"\n\n") if frame.startswith(b"data: ")]
+    frames = [line[6:] for line in response.content.split(b"\n") if line.startswith(b"data: ")]
     return ["[DONE]" if frame == b"[DONE]" else json.loads(frame) for frame in frames]

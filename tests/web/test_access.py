@@ -92,7 +92,7 @@ def test_a_model_name_cannot_steer_the_url(gateway, vertex, model):
 
 
 def test_the_body_cannot_choose_the_account(gateway, vertex):
-    gateway.chat(api_base="http://127.0.0.1:1", vertex_project="theirs", project="theirs", vertex_location="eu")
+    gateway.chat(api_base="http://127.0.0.1:1", vertex_project="theirs", project="theirs", location="eu")
     assert (
         vertex.last()["path"]
         == f"/v1beta1/projects/test-project/locations/global/publishers/google/models/{GEMINI}:generateContent"

@@ -3,8 +3,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-import orjson
-
 from adapters.events import (
     CallDelta,
     CallStart,
@@ -21,7 +19,7 @@ from adapters.events import (
 )
 from adapters.fronts.chat.audio import join_audio
 from adapters.fronts.chat.shapes import ChatRequest
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.sse import DONE, frame
 
 TIERS = {"priority": "priority", "flex": "flex", "provisioned": "scale"}
@@ -73,7 +71,7 @@ class ChatWriter:
             self._head["object"] = "chat.completion.chunk"
             self._wants_usage = bool(request.get("stream_options", {}).get("include_usage"))
             # All that chunks have in common is written once.
-            common = orjson.dumps({**self._head, "usage": None} if self._wants_usage else self._head)
+            common = dumps({**self._head, "usage": None} if self._wants_usage else self._head)
             self._opening = b'data: %b,"choices":[' % common[:-1]
             self._images: Counter[int] = Counter()
 
@@ -110,7 +108,7 @@ class ChatWriter:
 
     def _chunk(self, choice: Json) -> bytes:
         choice.setdefault("finish_reason", None)
-        return b"%b%b]}\n\n" % (self._opening, orjson.dumps(choice))
+        return b"%b%b]}\n\n" % (self._opening, dumps(choice))
 
     def _streamed(self, event: ChoiceEvent) -> Json | None:
         delta: Json

@@ -10,7 +10,8 @@ from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
 from adapters.fronts.validation import validate
-from adapters.jsonio import MAX_FIELD_NAME, Json
+from adapters.jsonio import MAX_FIELD_NAME, Json, levels_of
+from adapters.limits import MAX_FIELDS, at_most, check_fields
 
 _KNOBS = {
     "temperature": 1,
@@ -25,7 +26,7 @@ _CLAUDE_OPTIONS = ("thinking", "output_config", "cache_control")
 # Fields for OpenAI's own platform, and other gateways' ways to name an account. None may go upstream.
 _NEVER_SENT = frozenset({
     "store", "metadata", "user", "safety_identifier", "prediction", "verbosity", "prompt_cache_retention",
-    "api_key", "api_base", "base_url", "vertex_credentials", "vertex_project", "vertex_location", "extra_headers",
+    "api_key", "api_base", "base_url", "vertex_credentials", "vertex_project", "extra_headers",
 })  # fmt: skip
 
 
@@ -37,7 +38,7 @@ def decode(body: Json) -> tuple[Conversation, ChatRequest]:
             raise unsupported(f"'{legacy}' is retired. Use '{modern}'.", legacy)
     request = validate(ChatRequest, body)
     conversation = Conversation(request["model"], [], request.get("stream", False))
-    conversation.messages = read_messages(request["messages"], conversation.adjustments)
+    conversation.messages = read_messages(request["messages"], conversation)
     read_options(request, conversation)
     _read_tools(request, conversation)
     _read_output(request, conversation)
@@ -84,6 +85,7 @@ def flatten(body: Json) -> Json:
 
 
 def _snake(options: Json) -> Json:
+    check_fields(options, "google")
     return {to_snake(name[:MAX_FIELD_NAME]): value for name, value in options.items() if value is not None}
 
 
@@ -146,6 +148,8 @@ def _read_output(request: ChatRequest, conversation: Conversation) -> None:
 def _read_extras(request: SharedOptions, conversation: Conversation) -> None:
     given: Any = request
     conversation.google = given.get("google", {})
+    if options := [value for name, value in conversation.google.items() if name != "tools"]:
+        at_most(MAX_FIELDS, sum(map(len, levels_of(options) or ())), "values in Gemini's options", "google")
     conversation.labels = request.get("labels", {}) | conversation.google.pop("labels", {})
     conversation.anthropic = {name: given[name] for name in _CLAUDE_OPTIONS if given.get(name)}
     wanted = conversation.anthropic.get("output_config", {}).get("format")

@@ -7,11 +7,12 @@ from typing_extensions import TypedDict
 
 from adapters.conversation import Effort
 from adapters.jsonio import Json
+from adapters.limits import MAX_NAME_LENGTH
 
 MAX_CHOICES = 8
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Name = Annotated[str, Field(min_length=1, max_length=256)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
 class Link(TypedDict, total=False):
@@ -177,6 +178,7 @@ class GoogleOptions(TypedDict, total=False):
     """Gemini's own options, in snake_case or camelCase."""
 
     safety_settings: list[Json]
+    model_armor_config: Json
     cached_content: str
     thinking_config: Json
     image_config: Json

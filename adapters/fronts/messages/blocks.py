@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 
-from adapters.conversation import Adjustments, Media, MediaKind, Message, Text, ToolCall, ToolResult
+from adapters.conversation import Conversation, Media, MediaKind, Message, Text, ToolCall, ToolResult
 from adapters.errors import invalid
 from adapters.fronts import media
 from adapters.fronts.messages.shapes import DataSource, DocumentBlock, InputMessage, Shown, ThinkingBlock, UrlSource
+from adapters.parsing import Embedded
 from adapters.signed import SignedTurn
 
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}
 
 
-def read_message(message: InputMessage, index: int, adjustments: Adjustments) -> Message:
+def read_message(message: InputMessage, index: int, conversation: Conversation) -> Message:
     role, content = message["role"], message["content"]
     if isinstance(content, str):
         return Message(role, [Text(content)])
-    read = Message(role, [])
+    read, thoughts = Message(role, []), []
     for number, block in enumerate(content):
         if block["type"] == "text":
             read.parts.append(Text(block["text"]))
@@ -27,56 +28,59 @@ def read_message(message: InputMessage, index: int, adjustments: Adjustments) ->
             case "tool_use":
                 read.parts.append(ToolCall(block["id"], block["name"], block["input"]))
             case "tool_result":
-                parts = _all_shown(block.get("content") or [], f"{param}.content", adjustments)
+                parts = _all_shown(block.get("content") or [], f"{param}.content", conversation)
                 read.parts.append(ToolResult(block["tool_use_id"], parts, bool(block.get("is_error"))))
             case "thinking" | "redacted_thinking":
-                _read_thought(block, read)
+                thoughts.append(_read_thought(block, read, conversation.embedded))
             case "server_tool_use" | "web_search_tool_result" | "tool_search_tool_result":
-                adjustments[block["type"]] = "only Claude can read its own searches"
+                conversation.adjustments[block["type"]] = "only Claude can read its own searches"
             case _:
-                read.parts += _shown(block, param, adjustments)
+                read.parts += _shown(block, param, conversation)
+    read.reasoning = "".join(thoughts) or None
     return read
 
 
-def _read_thought(block: ThinkingBlock, message: Message) -> None:
-    """Any signature but the gateway's token is Claude's, and goes no further."""
+def _read_thought(block: ThinkingBlock, message: Message, embedded: Embedded) -> str:
+    """Gives what an open model may read. Any signature but the gateway's token is Claude's, and goes no further."""
     signature = block.get("signature") or ""
-    turn = SignedTurn.from_token(signature)
+    turn = SignedTurn.from_token(signature, embedded)
     if turn and turn.slots:
         message.signed = turn
-    if (thought := block.get("thinking")) and (not signature or (turn and turn.family == "open")):
-        message.reasoning = (message.reasoning or "") + thought
+    is_unsigned = not signature or (turn and turn.family == "open")
+    return (block.get("thinking") or "") if is_unsigned else ""
 
 
-def _all_shown(content: str | Sequence[Shown], param: str, adjustments: Adjustments) -> list[Text | Media]:
+def _all_shown(content: str | Sequence[Shown], param: str, conversation: Conversation) -> list[Text | Media]:
     if isinstance(content, str):
         return [Text(content)]
-    return [part for number, block in enumerate(content) for part in _shown(block, f"{param}[{number}]", adjustments)]
+    return [part for number, block in enumerate(content) for part in _shown(block, f"{param}[{number}]", conversation)]
 
 
-def _shown(block: Shown, param: str, adjustments: Adjustments) -> list[Text | Media]:
+def _shown(block: Shown, param: str, conversation: Conversation) -> list[Text | Media]:
     if block["type"] == "text":
         return [Text(block["text"])]
     if block["type"] == "image":
-        return [_media("image", block["source"], param)]
+        return [_media("image", block["source"], param, conversation.embedded)]
     if block["type"] == "document":
-        return _document(block, param, adjustments)
+        return _document(block, param, conversation)
     if block["type"] == "tool_reference":
         return [Text(f"The tool {block['tool_name']} is now available.")]
     return [Text("\n".join([block["title"], block["source"], *(inner["text"] for inner in block["content"])]))]
 
 
-def _document(block: DocumentBlock, param: str, adjustments: Adjustments) -> list[Text | Media]:
+def _document(block: DocumentBlock, param: str, conversation: Conversation) -> list[Text | Media]:
     if (block.get("citations") or {}).get("enabled"):
-        adjustments["citations"] = "only Claude cites documents"
+        conversation.adjustments["citations"] = "only Claude cites documents"
     source = block["source"]
     about: list[Text | Media] = [Text(words) for words in (block.get("title"), block.get("context")) if words]
     if source["type"] == "content":
-        return about + _all_shown(source["content"], f"{param}.source.content", adjustments)
-    return [*about, Text(source["data"]) if source["type"] == "text" else _media("document", source, param)]
+        return about + _all_shown(source["content"], f"{param}.source.content", conversation)
+    if source["type"] == "text":
+        return [*about, Text(source["data"])]
+    return [*about, _media("document", source, param, conversation.embedded)]
 
 
-def _media(kind: MediaKind, source: DataSource | UrlSource, param: str) -> Media:
+def _media(kind: MediaKind, source: DataSource | UrlSource, param: str, embedded: Embedded) -> Media:
     if source["type"] == "url":
-        return media.from_url(kind, source["url"], param)
+        return media.from_url(kind, source["url"], param, embedded)
     return media.from_data(kind, source["data"], param, source["media_type"])

@@ -42,7 +42,7 @@ def decode(body: Json) -> tuple[Conversation, MessagesRequest]:
     texts = [system] if isinstance(system, str) else [block["text"] for block in system]
     conversation.messages = [
         Message("system", [Text(text) for text in texts if "\n" in text or not text.startswith(_ATTRIBUTION)]),
-        *(read_message(message, index, conversation.adjustments) for index, message in enumerate(request["messages"])),
+        *(read_message(message, index, conversation) for index, message in enumerate(request["messages"])),
     ]
     given: Any = request
     conversation.sampling = {knob: given[knob] for knob, usual in _KNOBS.items() if given.get(knob, usual) != usual}

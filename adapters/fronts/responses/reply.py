@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import orjson
-
 from adapters.errors import CONTEXT_OVERFLOW, ApiError
 from adapters.events import Event, Totals
 from adapters.fronts.chat.reply import TIERS
@@ -12,7 +10,7 @@ from adapters.fronts.responses.output import CUT_SHORT, Frames, Output
 from adapters.fronts.responses.request import ENCRYPTED_CONTENT
 from adapters.fronts.responses.shapes import ResponsesRequest
 from adapters.fronts.responses.tools import Toolbox
-from adapters.jsonio import Json, Packed
+from adapters.jsonio import Json, Packed, dumps
 
 _ECHOED: Json = {
     "instructions": None, "max_output_tokens": None, "metadata": {}, "parallel_tool_calls": True,
@@ -43,7 +41,7 @@ class ResponsesWriter:
             "background": False,
             "truncation": "disabled",
             **{name: given.get(name, usual) for name, usual in _ECHOED.items()},
-            "tools": Packed(orjson.dumps(given.get("tools", []))),  # A stream shows them three times.
+            "tools": Packed(dumps(given.get("tools", []))),  # A stream shows them three times.
         }
 
     def plain(self, events: list[Event]) -> Json:

@@ -11,6 +11,7 @@ from adapters.fronts.responses.shapes import ITEM_TYPES, TOOL_TYPES, ResponsesRe
 from adapters.fronts.responses.tools import Toolbox, read_choice, read_tools
 from adapters.fronts.validation import validate
 from adapters.jsonio import Json
+from adapters.limits import check_history
 
 ENCRYPTED_CONTENT = "reasoning.encrypted_content"
 _LOGPROBS = "message.output_text.logprobs"
@@ -19,7 +20,6 @@ _LACKING = {
     "conversation": "Use 'previous_response_id'.",
     "prompt": "Send the prompt's text as 'instructions'.",
     "context_management": "Shorten the input yourself.",
-    "moderation": "Gemini's filters are set in 'google.safety_settings'.",
 }
 _OWN = frozenset(ResponsesRequest.__annotations__)
 # Each with the value that asks for nothing. Chat's other fields are here because the openapi upstream would obey them.
@@ -71,7 +71,9 @@ def check(body: Json) -> tuple[ResponsesRequest, list[Json]]:
 def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) -> tuple[Conversation, Toolbox]:
     """`earlier` are the items of the previous responses, and `items` the request's own, with references resolved."""
     conversation = Conversation(request["model"], [], request.get("stream", False), params=dict(_PARAMS))
-    transcript = Transcript(conversation.adjustments)
+    history = [*earlier, *items]
+    check_history(history, "input")  # With what the store has added.
+    transcript = Transcript(conversation)
     if instructions := request.get("instructions"):
         transcript.add({"type": "message", "role": "system", "content": instructions}, "instructions")
     for item in earlier:
@@ -80,7 +82,7 @@ def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) ->
         transcript.add(item, f"input[{number}]")
     conversation.messages = transcript.messages()
 
-    toolbox = read_tools(request.get("tools", []), [*earlier, *items], conversation)
+    toolbox = read_tools(request.get("tools", []), history, conversation)
     read_choice(request.get("tool_choice", "auto"), conversation)
     conversation.parallel_calls = request.get("parallel_tool_calls", True)
     read_options(request, conversation)

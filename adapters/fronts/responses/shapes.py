@@ -8,6 +8,9 @@ from typing_extensions import TypedDict
 from adapters.conversation import Effort
 from adapters.fronts.chat.shapes import Count, File, Function, InputAudio, Name, Schema, SharedOptions
 from adapters.jsonio import Json
+from adapters.limits import MAX_NAME_LENGTH
+
+Namespace = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 
 
 class FlatFunctionTool(Function):
@@ -62,7 +65,7 @@ Tools = list[Annotated[AnyTool, Field(discriminator="type")]]
 class ChosenTool(TypedDict, total=False):
     type: Required[str]
     name: Name
-    namespace: str | None
+    namespace: Namespace | None
 
 
 class ToolChoice(ChosenTool, total=False):
@@ -116,7 +119,7 @@ class CallItem(Identified, total=False):
     type: Required[Literal["function_call", "custom_tool_call"]]
     call_id: Required[str]
     name: Required[Name]
-    namespace: str | None
+    namespace: Namespace | None
     arguments: str | Json | None
     input: str | None
 

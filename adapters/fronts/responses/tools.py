@@ -7,6 +7,7 @@ from adapters.conversation import Conversation, Tool, write_parameters
 from adapters.errors import invalid, unsupported
 from adapters.fronts.responses.shapes import ToolChoice
 from adapters.jsonio import Json
+from adapters.limits import MAX_TOOL_BYTES, at_most
 
 TOOL_SEARCH = "tool_search"
 CUSTOM_INPUT = "input"
@@ -40,12 +41,11 @@ def flat_name(named: Any) -> str:
 
 def read_tools(tools: list[Any], items: list[Json], conversation: Conversation) -> Toolbox:
     toolbox: Toolbox = {}
-    for tool in tools:
+    loaded = [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]
+    _check_namespaces([tool for tool in tools + loaded if tool["type"] == "namespace"])
+    for tool in tools + loaded:
         _offer(tool, toolbox, conversation)
-    if loaded := [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]:
-        for tool in loaded:
-            _offer(tool, toolbox, conversation)
-        # Two searches may well find the same tool.
+    if loaded:  # Two searches may well find the same tool.
         conversation.tools = list({tool.name: tool for tool in conversation.tools}.values())
     conversation.search_is_optional = bool(conversation.tools)
     if "tools.web_search" in conversation.adjustments and not conversation.tools:
@@ -78,6 +78,12 @@ def read_choice(choice: Literal["auto", "none", "required"] | ToolChoice, conver
                 conversation.allowed_tools.append(flat_name(tool))
     if not may_search:
         conversation.web_search = None
+
+
+def _check_namespaces(namespaces: list[Json]) -> None:
+    """A namespace's description is copied into each of its tools."""
+    copied = sum([len(each.get("description") or "") * len(each["tools"]) for each in namespaces])
+    at_most(MAX_TOOL_BYTES, copied, "bytes of tool descriptions and schemas", "tools")
 
 
 def _members(tool: Json) -> list[Json]:

@@ -1,19 +1,20 @@
 """Claude's reply, as events. A plain reply is read as a stream whose blocks arrive whole."""
 
-import orjson
+from functools import partial
 
 from adapters.errors import BAD_OUTPUT, bad_reply
 from adapters.events import FinishReason
-from adapters.jsonio import Json, write_text
+from adapters.jsonio import Json, loads, write_text
 from adapters.planning import Plan
+from adapters.providers.claude.request import LEAST_BUDGET, resumed
 from adapters.providers.claude.usage import merge_counts, read_usage
-from adapters.providers.reading import Choice, Reader, cut_off
+from adapters.providers.reading import ABNORMAL, Choice, Reader, cut_off
 from adapters.usage import Usage
 
+MAX_PAUSES = 10
 _REASONS: dict[str, FinishReason] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
+    **dict.fromkeys(["end_turn", "stop_sequence", "tool_use"], "stop"),
+    **dict.fromkeys(["max_tokens", "model_context_window_exceeded", "pause_turn"], "length"),
 }
 _KEPT = ("stop_reason", "stop_sequence", "stop_details")
 
@@ -27,8 +28,11 @@ class ClaudeReader(Reader):
         self._sources: list[tuple[Json, int, int]] = []
         self._block: Json | None = None
         self._pieces: list[str] = []
-        """Of the open block's thinking or input."""
+        """Of the open block's text, thinking or input."""
         self._block_start = 0
+        self._turn: list[Json] = []
+        """The blocks so far, which go back if Claude pauses."""
+        self._pauses = self._spent = 0
 
     def feed(self, payload: Json) -> None:
         kind = payload.get("type")
@@ -56,17 +60,32 @@ class ClaudeReader(Reader):
         if reason == "schema_enforcement_failed":
             raise bad_reply("Claude could not keep its output to the schema.", BAD_OUTPUT)
         self._shut()
+        if reason == "pause_turn" and self._resumes():
+            return
         for source, start, end in self._sources:
             if source.get("url"):
                 self._choice.cite(source["url"], source.get("title"), start, end)
             self._extras.setdefault("citations", []).append({**source, "start_index": start, "end_index": end})
-        self._choice.finish(_REASONS.get(reason, "stop"), {"anthropic": self._extras})
+        self._choice.finish(_REASONS.get(reason, ABNORMAL), {"anthropic": self._extras})
+
+    def resume(self) -> None:
+        self._counts, self._extras, self.sequel, self.output.written = {}, {}, None, 0
+
+    def _resumes(self) -> bool:
+        """Claude pauses a long run of searches, and goes on when it is sent its turn so far."""
+        self._pauses += 1
+        self._spent += read_usage(self._counts).output
+        left = self.plan.max_tokens - self._spent if self.plan.max_tokens else None
+        has_room = left is None or left > (LEAST_BUDGET if self.plan.thinks_on_a_budget else 0)
+        if has_room and self._pauses <= MAX_PAUSES and not self._choice.calls:
+            self.sequel = partial(resumed, turn=[*self._turn], max_tokens=left)
+        return self.sequel is not None
 
     def _open(self, block: Json) -> None:
         self._shut()
         self._block, self._pieces, self._block_start = block, [], self._choice.length
         if block["type"] == "text":
-            self._choice.text(block.get("text") or "")
+            self._extend({"type": "text_delta", "text": block.get("text") or ""})
         elif block["type"] == "thinking":
             self._extend({"type": "thinking_delta", "thinking": block.get("thinking") or ""})
         elif block["type"] == "tool_use":
@@ -76,6 +95,7 @@ class ClaudeReader(Reader):
         kind, block = delta["type"], self._block
         if kind == "text_delta":
             self._choice.text(delta["text"])
+            self._pieces.append(delta["text"])
         elif block is None:
             return
         elif kind == "thinking_delta":
@@ -88,7 +108,8 @@ class ClaudeReader(Reader):
         elif kind == "signature_delta":
             block["signature"] = (block.get("signature") or "") + delta["signature"]
         elif kind == "citations_delta":
-            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            block["citations"] = block.get("citations") or []
+            block["citations"].append(delta["citation"])
 
     def _shut(self) -> None:
         block, self._block = self._block, None
@@ -96,14 +117,20 @@ class ClaudeReader(Reader):
             return
         if block["type"] == "text":
             self._sources += [(each, self._block_start, self._choice.length) for each in block.get("citations") or ()]
+            if text := "".join(self._pieces):
+                self._turn.append({**block, "text": text})
         elif block["type"] == "tool_use":
             if not self._pieces:
                 self._choice.arguments(write_text(block.get("input") or {}))
         elif block["type"] == "thinking":
             if block.get("signature"):  # Without one, it was cut off and cannot go back.
-                self._choice.block({**block, "thinking": "".join(self._pieces)})
+                self._keep({**block, "thinking": "".join(self._pieces)})
         else:
-            block = {**block, "input": orjson.loads("".join(self._pieces))} if self._pieces else block
-            self._choice.block(block)
+            block = {**block, "input": loads("".join(self._pieces).encode())} if self._pieces else block
+            self._keep(block)
             if block.get("name") == "web_search" and (query := (block.get("input") or {}).get("query")):
                 self._choice.searched([query])
+
+    def _keep(self, block: Json) -> None:
+        self._choice.block(block)
+        self._turn.append(block)

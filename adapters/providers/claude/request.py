@@ -187,6 +187,21 @@ class Encoder:
         return config | native
 
 
+def resumed(body: Json, turn: list[Json], max_tokens: int | None) -> Json:
+    """The request that takes up a paused turn, with the tokens that are left for it."""
+    *earlier, last = body["messages"]
+    if last["role"] == "assistant":
+        turn = last["content"] + turn
+    else:
+        earlier.append(last)
+    body = {**body, "messages": [*earlier, {"role": "assistant", "content": turn}]}
+    if max_tokens:
+        body["max_tokens"] = max_tokens
+        if type(budget := body.get("thinking", {}).get("budget_tokens")) is int:
+            body["thinking"] = {**body["thinking"], "budget_tokens": min(budget, max_tokens - 1)}
+    return body
+
+
 def drop_unbound_thinking(body: Json, adjustments: Adjustments) -> None:
     """Have Claude leave out just the blocks whose prefix has changed, as when a client compacts its history."""
     thinking = body.get("thinking", {"type": "adaptive"})

@@ -6,16 +6,15 @@ from adapters.jsonio import Json, write_text
 from adapters.planning import Plan
 from adapters.providers.gemini import citations, partial_arguments
 from adapters.providers.gemini.usage import merge_counts, read_usage
-from adapters.providers.reading import Choice, Reader, count, cut_off
+from adapters.providers.reading import ABNORMAL, Choice, Reader, count, cut_off
 from adapters.usage import Usage
 
 MAX_SEGMENTS = 64
-_FILTERED = (
-    "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT "
-    "IMAGE_RECITATION LANGUAGE ESCALATION PUP_LIMITED_DISABLED"
-)
-REASONS: dict[str, FinishReason] = {"MAX_TOKENS": "length", "CONTINUATION": "length"}
-REASONS |= dict.fromkeys(_FILTERED.split(), "content_filter")
+REASONS: dict[str, FinishReason] = {
+    "STOP": "stop", "UNEXPECTED_TOOL_CALL": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length",
+}  # fmt: skip
+"""Any other is one of Gemini's many filters, or says only that the reply was not finished."""
+UNSPECIFIED = "FINISH_REASON_UNSPECIFIED"
 FAILURES = frozenset(
     {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE"}
 )
@@ -79,7 +78,8 @@ class GeminiReader(Reader):
         self._segments += 1
         self._spent += read_usage(self._counts).output
         if self._segments < MAX_SEGMENTS and self._spent < (self.plan.max_tokens or 2**62):
-            self.sequel = {"continuationToken": self._token}
+            token = self._token
+            self.sequel = lambda body: body | {"continuationToken": token}
         return self.sequel is not None
 
 
@@ -89,6 +89,7 @@ class Candidate:
         self.reason: str | None = None
         """The last one given. Gemini can say STOP and go on."""
         self.extras: Json = {}
+        self._output = reader.output
         self._is_streamed = reader.plan.conversation.stream
         self._texts: list[str] = []
         self._part_starts: list[int] = []
@@ -96,6 +97,7 @@ class Candidate:
         """Of the arguments of a call that is still open."""
 
     def feed(self, candidate: Json) -> None:
+        written = self._output.written
         for part in (candidate.get("content") or {}).get("parts") or ():
             if not self._is_streamed:
                 self._part_starts.append(len(self._texts))
@@ -108,13 +110,14 @@ class Candidate:
                 self.extras[name] = value
         if "logprobsResult" in candidate:
             self.choice.logprobs(_logprobs(candidate["logprobsResult"]))
-        self.reason = candidate.get("finishReason") or self.reason
+        has_gone_on = self.reason == "STOP" and self._output.written > written
+        self.reason = ending_of(candidate) or (None if has_gone_on else self.reason)
         if self.reason in FAILURES or (self.reason == "UNEXPECTED_TOOL_CALL" and not self.choice.calls):
             detail = str(candidate.get("finishMessage", ""))[:500]
             raise bad_reply(f"Gemini's reply failed with {self.reason}. {detail}".strip(), BAD_OUTPUT)
 
     def finish(self, feedback: Json) -> None:
-        reason = REASONS.get(self.reason or "", "stop")
+        reason = REASONS.get(self.reason or "", ABNORMAL)
         if self._pieces is not None and reason == "stop":
             raise cut_off()
         if queries := self.extras.get("groundingMetadata", {}).get("webSearchQueries"):
@@ -158,6 +161,11 @@ class Candidate:
         if self._pieces is not None:
             self.choice.arguments(write_text(partial_arguments.assemble(self._pieces) | arguments))
             self._pieces = None
+
+
+def ending_of(candidate: Json) -> str | None:
+    reason: str | None = candidate.get("finishReason")
+    return None if reason == UNSPECIFIED else reason
 
 
 def _logprobs(result: Json) -> list[Json]:

@@ -18,7 +18,7 @@ _KNOBS = {
 }  # fmt: skip
 _RESOLUTIONS = {"low": "MEDIA_RESOLUTION_LOW", "high": "MEDIA_RESOLUTION_HIGH"}
 _CONFIG_OPTIONS = ("image_config", "speech_config", "media_resolution", "response_modalities")
-_BODY_OPTIONS = ("safety_settings", "cached_content")
+_BODY_OPTIONS = ("safety_settings", "model_armor_config", "cached_content")
 _OPTIONS = {*_CONFIG_OPTIONS, *_BODY_OPTIONS, "thinking_config", "tools", "stream_function_call_arguments"}
 
 

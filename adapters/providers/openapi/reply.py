@@ -4,16 +4,18 @@ from adapters.errors import BAD_OUTPUT, bad_reply
 from adapters.events import FinishReason
 from adapters.jsonio import Json
 from adapters.planning import Plan
-from adapters.providers.gemini.reply import FAILURES, REASONS
+from adapters.providers.gemini.reply import FAILURES, REASONS, UNSPECIFIED
 from adapters.providers.openapi.calls import Calls
 from adapters.providers.openapi.thoughts import TaggedThoughts
 from adapters.providers.openapi.usage import merge_counts, read_usage
-from adapters.providers.reading import Choice, Reader, cut_off
+from adapters.providers.reading import ABNORMAL, Choice, Reader, cut_off
 from adapters.usage import Usage
 
 _REASONS: dict[str, FinishReason] = {
-    **REASONS, "LENGTH": "length", "MODEL_LENGTH": "length", "CONTENT_FILTER": "content_filter",
-}  # fmt: skip
+    **REASONS,
+    **dict.fromkeys(["LENGTH", "MODEL_LENGTH"], "length"),
+    **dict.fromkeys(["TOOL_CALLS", "FUNCTION_CALL", "END_TURN", "STOP_SEQUENCE", "EOS", "EOS_TOKEN"], "stop"),
+}
 
 
 class OpenapiReader(Reader):
@@ -34,9 +36,10 @@ class OpenapiReader(Reader):
             self._read(choice.get("delta") or choice.get("message") or {})
             if tokens := (choice.get("logprobs") or {}).get("content"):
                 self._choice.logprobs(list(tokens))
-            self._reason = choice.get("finish_reason") or self._reason
-            if self._reason and self._reason.upper() in (*FAILURES, "ERROR", "ABORT"):
-                raise bad_reply(f"The model's reply failed with {self._reason}.", BAD_OUTPUT)
+            if (reason := choice.get("finish_reason")) and reason.upper() != UNSPECIFIED:
+                self._reason = reason
+                if reason.upper() in (*FAILURES, "ERROR", "ABORT"):
+                    raise bad_reply(f"The model's reply failed with {reason}.", BAD_OUTPUT)
 
     def usage(self) -> Usage | None:
         return read_usage(self._counts) if self._counts else None
@@ -48,7 +51,9 @@ class OpenapiReader(Reader):
         for message in self._late:
             self._read_output(message)
         self._content.flush()
-        reason = _REASONS.get(self._reason.upper().partition(":")[0], "stop")
+        reason = _REASONS.get(self._reason.upper().partition(":")[0], ABNORMAL)
+        if self._reason.upper() == "UNEXPECTED_TOOL_CALL" and not self._choice.calls:
+            raise bad_reply(f"The model's reply failed with {self._reason}.", BAD_OUTPUT)
         self._choice.finish(reason, {"google": {**self._extras, "finish_reason": self._reason}})
 
     def _read(self, message: Json) -> None:

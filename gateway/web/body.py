@@ -1,0 +1,42 @@
+"""A request's body as it arrives, held to the limits on its size."""
+
+from typing import TYPE_CHECKING
+
+from adapters.errors import ApiError
+from adapters.parsing import LARGE_BODY, ValueCounter
+
+if TYPE_CHECKING:
+    from gateway.exchange import Exchange
+
+
+class Body:
+    __slots__ = ("_counter", "_exchange", "_most_mb", "_most_values", "_pieces", "size")
+
+    def __init__(self, exchange: "Exchange", most_values: int) -> None:
+        self.size = 0
+        self._exchange = exchange
+        self._most_mb = exchange.gateway.settings.limits.body_mb
+        self._most_values = most_values
+        self._pieces: list[bytes] = []
+        self._counter: ValueCounter | None = None
+
+    def check_size(self, size: int) -> None:
+        if size > self._most_mb * 1024 * 1024:
+            reason = f"The request body is larger than the limit of {self._most_mb:g} MB (limits.body_mb)."
+            raise ApiError(413, reason, "request_too_large")
+
+    def add(self, piece: bytes) -> None:
+        self.size += len(piece)
+        self.check_size(self.size)
+        self._exchange.hold(len(piece))
+        self._pieces.append(piece)
+        if self._counter:
+            self._counter.feed(piece)
+        elif self.size > LARGE_BODY:
+            self._counter = ValueCounter(self._most_values)
+            for each in self._pieces:
+                self._counter.feed(each)
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
