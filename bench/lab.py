@@ -81,6 +81,9 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
     def sockets(self) -> tuple[int, int]:
         """From clients, and to other servers."""
         incoming = [each.laddr.port == self.port for each in self.process.net_connections("tcp") if each.raddr]

@@ -21,13 +21,14 @@ REPLY_SECONDS = 60
 class Call:
     path: str
     body: object
+    """Bytes go as they are."""
     expected: dict[bytes, int]
     """What a right reply holds, and how often at least."""
     headers: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def wire(self) -> bytes:
-        body = orjson.dumps(self.body)
+        body = self.body if isinstance(self.body, bytes) else orjson.dumps(self.body)
         headers = {"host": "127.0.0.1", "authorization": f"Bearer {KEY}", "content-type": "application/json"}
         lines = [f"{name}: {value}\r\n" for name, value in (headers | self.headers).items()]
         return f"POST {self.path} HTTP/1.1\r\n{''.join(lines)}content-length: {len(body)}\r\n\r\n".encode() + body
@@ -85,9 +86,13 @@ class Connection(asyncio.Protocol):
         await self._status
         timer.cancel()
 
+    @property
+    def last_reply(self) -> tuple[int, bytes]:
+        return self._status.result(), b"".join(self._body)
+
     def right_reply(self, call: Call) -> bytes:
         """Gives the last reply's body, or raises Failed."""
-        status, body = self._status.result(), b"".join(self._body)
+        status, body = self.last_reply
         if status != 200 or any(body.count(text) < times for text, times in call.expected.items()):
             raise Failed(f"{status or 'no whole reply'} {body[-300:].decode(errors='replace')!r}")
         return body

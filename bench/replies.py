@@ -15,6 +15,15 @@ SIGNATURE = "U2lnbmVk" + "c2lnbmF0dXJl" * 50
 ARGUMENTS = {"path": LAST_WORD}
 TOOL = "tool_0"
 DIMENSIONS = 768
+_STEP = {"type": "model_output", "content": [{"type": "text", "text": LAST_WORD}]}
+_INTERACTION = orjson.dumps({"id": "canned", "status": "completed", "steps": [_STEP]})
+FIXED = {
+    "interactions": _INTERACTION,
+    "canned": _INTERACTION,
+    "countTokens": b'{"totalTokens": 15}',
+    "token": b'{"access_token": "canned", "expires_in": 3600, "token_type": "Bearer"}',
+}
+"""By the last word of the path."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,10 @@ class Shape:
     """Seconds before a plain reply."""
     call: bool = False
     """A plain reply is a signed tool call instead of text."""
+    signature_kb: int = 0
+    """What to add to Gemini's signature on that call."""
+    endless: bool = False
+    """The reply is one event that never ends."""
 
     @property
     def pieces(self) -> list[str]:
@@ -37,7 +50,8 @@ class Shape:
 def plain(provider: str, shape: Shape) -> bytes:
     text = "".join(shape.pieces)
     if provider == "gemini":
-        call = {"functionCall": {"name": TOOL, "args": ARGUMENTS, "id": "c1"}, "thoughtSignature": SIGNATURE}
+        signature = SIGNATURE + "c2ln" * 256 * shape.signature_kb
+        call = {"functionCall": {"name": TOOL, "args": ARGUMENTS, "id": "c1"}, "thoughtSignature": signature}
         return orjson.dumps(_gemini(call if shape.call else {"text": text}, last=True))
     if provider == "claude":
         thinking = {"type": "thinking", "thinking": "I should read it.", "signature": SIGNATURE}

@@ -23,9 +23,9 @@ from bench import replies
 from bench.lab import PROJECT, Lab
 from bench.replies import Shape
 
-_PLAIN = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_PLAIN = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n\r\n%b"
 _STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
-_TOKEN = b'{"access_token": "canned", "expires_in": 3600, "token_type": "Bearer"}'
+PICTURE_BYTES = 19_000_000
 
 
 @dataclass
@@ -93,8 +93,10 @@ class Answerer(asyncio.Protocol):
         state, path, body = self._state, self._path.partition("?")[0], b"".join(self._body)
         self._path, self._body = "", []
         verb = path.replace(":", "/").rpartition("/")[2]
-        if verb == "token":
-            self._send(_TOKEN)
+        if verb in replies.FIXED:
+            self._send(replies.FIXED[verb])
+        elif verb.endswith(".png"):
+            self._send(b"\x89PNG\r\n\x1a\n".ljust(PICTURE_BYTES), b"image/png")
         elif verb == "shape":
             state.shape, state.most_streams = Shape(**orjson.loads(body)), 0
             self._send(b"{}")
@@ -110,7 +112,9 @@ class Answerer(asyncio.Protocol):
     def _converse(self, verb: str, body: bytes) -> None:
         shape = self._state.shape
         provider = "open" if verb == "completions" else "claude" if verb.endswith("Predict") else "gemini"
-        if verb.startswith("stream") or (provider == "open" and b'"stream":true' in body):
+        if shape.endless:
+            self._streaming = asyncio.create_task(self._go_on_for_ever())
+        elif verb.startswith("stream") or (provider == "open" and b'"stream":true' in body):
             self._streaming = asyncio.create_task(self._stream(replies.events(provider, shape), shape.gap))
         elif shape.delay:
             asyncio.get_running_loop().call_later(shape.delay, self._send, replies.plain(provider, shape))
@@ -130,8 +134,15 @@ class Answerer(asyncio.Protocol):
         self._write(waiting + b"0\r\n\r\n")
         state.streams -= 1
 
-    def _send(self, body: bytes) -> None:
-        self._write(_PLAIN % (len(body), body))
+    async def _go_on_for_ever(self) -> None:
+        self._write(_STREAM + b"6\r\ndata: \r\n")
+        while not self._transport.is_closing():
+            if self._transport.get_write_buffer_size() < 2**20:
+                self._write(b"100000\r\n%b\r\n" % (b"x" * 2**20))
+            await asyncio.sleep(0.001)
+
+    def _send(self, body: bytes, content_type: bytes = b"application/json") -> None:
+        self._write(_PLAIN % (content_type, len(body), body))
 
     def _write(self, data: bytes) -> None:
         if not self._transport.is_closing():

@@ -13,7 +13,9 @@ data:
   settings.yaml: |
     project: PROJECT_ID
     limits:
-      in_flight_mb: 64 # A body takes more than its own size in memory.
+      in_flight_mb: 192 # A quarter of the container's memory.
+    responses:
+      conversation_mb: 64
 ---
 apiVersion: apps/v1
 kind: Deployment
