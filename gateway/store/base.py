@@ -3,15 +3,21 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from contextvars import Context
 from typing import Any, NamedTuple
 
 from gateway.store.operations import Delete, Get, Operation, Put
+from gateway.store.watchdog import Watchdog
 
 FORMAT_VERSION = 1
 TIMEOUT = 2.0
 PROBE_INTERVAL = 0.2
 MAX_GROUP = 256
+MAX_GROUP_BYTES = 8 << 20
+SLOWEST_BYTES_PER_SECOND = 10 << 20
+"""A large write shows no progress until it ends, so it is given time for its size."""
+READ_PAGE = 256
 
 
 class StoreError(Exception):
@@ -29,6 +35,8 @@ class Conflict(Exception):
 class Batch(NamedTuple):
     operations: Sequence[Operation]
     expected: Sequence[tuple[Get, bytes | None]]
+    size: int = 0
+    """Of the values that it writes."""
 
 
 Outcome = list[Any] | Exception
@@ -66,13 +74,18 @@ class Store(ABC):
             raise self._failure(self._outage)
         expected = [(Get(key), value) for key, value in expect.items()] if expect else []
         future: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
-        self._waiting.append((Batch(operations, expected), future))
+        size = sum([len(step.value) for step in operations if type(step) is Put])
+        self._waiting.append((Batch(operations, expected, size), future))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work(), name="store", context=Context())
         return await future
 
     async def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        return await self.batch(*map(Get, keys)) if keys else []
+        """A page at a time, so that other batches get their turn. Only `batch` reads atomically."""
+        values = []
+        for start in range(0, len(keys), READ_PAGE):
+            values += await self.batch(*map(Get, keys[start : start + READ_PAGE]))
+        return values
 
     async def get(self, key: str) -> bytes | None:
         return (await self.get_many([key]))[0]
@@ -103,9 +116,21 @@ class Store(ABC):
     @abstractmethod
     async def _disconnect(self) -> None: ...
 
+    @abstractmethod
+    def _progress(self) -> int:
+        """A number that changes whenever the backend shows that it is alive."""
+
+    def _next_group(self) -> list[Waiting]:
+        count = size = 0
+        while count < min(len(self._waiting), MAX_GROUP) and size < MAX_GROUP_BYTES:
+            size += self._waiting[count][0].size
+            count += 1
+        group, self._waiting = self._waiting[:count], self._waiting[count:]
+        return group
+
     async def _work(self) -> None:
         while self._waiting:
-            group, self._waiting = self._waiting[:MAX_GROUP], self._waiting[MAX_GROUP:]
+            group = self._next_group()
             outcomes = await self._attempt([batch for batch, _ in group])
             if outcomes is None:
                 group, self._waiting = group + self._waiting, []
@@ -123,9 +148,11 @@ class Store(ABC):
                 await asyncio.sleep(PROBE_INTERVAL)
 
     async def _attempt(self, batches: list[Batch]) -> list[Outcome] | None:
+        seconds = TIMEOUT + sum([batch.size for batch in batches]) / SLOWEST_BYTES_PER_SECOND
         try:
-            async with asyncio.timeout(TIMEOUT):
-                outcomes = await self._run(batches)
+            async with asyncio.timeout(None) as timeout:
+                with closing(Watchdog(timeout, seconds, self._progress)):
+                    outcomes = await self._run(batches)
         except Exception as error:
             self._outage = self._describe(error)
             self._failure = UnknownFormat if isinstance(error, UnknownFormat) else StoreError

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from redis.asyncio import ConnectionPool, Redis
+from redis.asyncio.connection import DefaultParser
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ReadOnlyError, RedisError
@@ -48,12 +49,20 @@ class Plan(NamedTuple):
 
 class RedisStore(Store):
     def __init__(self, url: str) -> None:
+        self._reads = 0
         try:
             parts = urlsplit(url)
             if not parts.hostname or not re.fullmatch(r"/?\d*", parts.path) or "@" in parts.query + parts.fragment:
                 raise ValueError
-            # A command whose reply was lost may have run, so none is ever sent again.
-            self._pool = ConnectionPool.from_url(url, retry=Retry(NoBackoff(), 0), protocol=2, socket_keepalive=True)
+            self._pool = ConnectionPool.from_url(
+                url,
+                retry=Retry(NoBackoff(), 0),  # A command whose reply was lost may have run.
+                protocol=2,
+                parser_class=self._counting_parser(),
+                socket_keepalive=True,
+                socket_timeout=None,  # redis-py's timeouts count the time in which the event loop is blocked.
+                socket_connect_timeout=None,
+            )
             self._pool.connection_class(**self._pool.connection_kwargs)  # Refuses unknown options.
         except (ValueError, TypeError, RedisError):
             # The parser's own message may quote the password.
@@ -76,6 +85,19 @@ class RedisStore(Store):
 
     async def _disconnect(self) -> None:
         await self._pool.disconnect()
+
+    def _progress(self) -> int:
+        return self._reads
+
+    def _counting_parser(self) -> type:
+        store = self
+
+        class CountingParser(DefaultParser):  # type: ignore[misc, valid-type]
+            async def read_from_socket(self) -> None:
+                await super().read_from_socket()
+                store._reads += 1
+
+        return CountingParser
 
     def _outcome(self, steps: list[Plan], reply: list[Any] | bytes | Exception | None) -> Outcome:
         if reply is None:
@@ -107,7 +129,8 @@ def _plan(step: ops.Operation) -> Plan:
         case ops.Get(key):
             return Plan([("GET", VALUE + key)], _first)
         case ops.Put(key, value, ttl):
-            return Plan([("SET", VALUE + key, value), _expiry(VALUE + key, ttl)], lambda _: None)
+            expiry = () if ttl is None else ("PX", _milliseconds(ttl))
+            return Plan([("SET", VALUE + key, value, *expiry)], lambda _: None)
         case ops.Delete(key):
             return Plan([("UNLINK", kind + key) for kind in (VALUE, COUNTERS, INDEX)], any)
         case ops.Add(key, field, amount, ttl):
@@ -133,7 +156,11 @@ def _plan(step: ops.Operation) -> Plan:
 
 
 def _expiry(key: str, ttl: float | None) -> Command:
-    return ("PERSIST", key) if ttl is None else ("PEXPIRE", key, math.ceil(ttl * 1000))
+    return ("PERSIST", key) if ttl is None else ("PEXPIRE", key, _milliseconds(ttl))
+
+
+def _milliseconds(ttl: float) -> int:
+    return math.ceil(ttl * 1000)
 
 
 def _first(replies: list[Any]) -> Any:

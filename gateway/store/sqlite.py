@@ -4,35 +4,20 @@ import asyncio
 import math
 import sqlite3
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.store import operations as ops
-from gateway.store.base import FORMAT_VERSION, Batch, Conflict, Outcome, Store, StoreError, unknown_format
+from gateway.store.base import Batch, Conflict, Outcome, Store, StoreError
+from gateway.store.sqlite_file import DatabaseFile
 
-APPLICATION_ID = int.from_bytes(b"VxGw")
-LOCK_TIMEOUT = 1.8
+MAX_REOPENINGS = 5
 SWEEP_INTERVAL = 1.0
 SWEEP_ROWS = 500
 
 VALUE, COUNTERS, INDEX = range(3)
-SCHEMA = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY, key TEXT NOT NULL, kind INTEGER NOT NULL, expires REAL NOT NULL, value BLOB,
-        UNIQUE (key, kind))""",
-    "CREATE INDEX entries_by_expiry ON entries (expires)",
-    """CREATE TABLE counters (
-        entry INTEGER REFERENCES entries ON DELETE CASCADE, field TEXT,
-        amount INTEGER CHECK (typeof(amount) = 'integer'), PRIMARY KEY (entry, field)) WITHOUT ROWID""",
-    """CREATE TABLE members (
-        entry INTEGER REFERENCES entries ON DELETE CASCADE, member TEXT, score REAL NOT NULL,
-        PRIMARY KEY (entry, member)) WITHOUT ROWID""",
-    "CREATE INDEX members_by_score ON members (entry, score, member)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
 UPSERT = (
     "INSERT INTO entries (key, kind, expires, value) VALUES (?, ?, ?, ?) "
     "ON CONFLICT DO UPDATE SET expires = excluded.expires, value = excluded.value"
@@ -67,35 +52,53 @@ class SqliteStore(Store):
         await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)
         self._thread.shutdown(wait=False)
 
+    def _progress(self) -> int:
+        return self._database.steps
+
 
 class Database:
     """The blocking side, used by one thread."""
 
     def __init__(self, path: Path) -> None:
+        self.steps = 0
         self._path = path
-        self._connection: sqlite3.Connection | None = None
+        self._file: DatabaseFile | None = None
         self._next_sweep = 0.0
 
     def run(self, batches: list[Batch]) -> list[Outcome]:
         try:
-            connection = self._connection = self._connection or _connect(self._path)
             writing = any(map(_needs_write_lock, batches))
-            connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            _is_laid_out(connection)  # A newer gateway may have upgraded the file since it was opened.
-            transaction = Transaction(connection)
+            file = self._begin(writing=writing)
+            transaction = Transaction(file.connection, self._step)
             outcomes = [transaction.run(batch) for batch in batches]
             if writing and time.monotonic() >= self._next_sweep and transaction.sweep() < SWEEP_ROWS:
                 self._next_sweep = time.monotonic() + SWEEP_INTERVAL
-            connection.execute("COMMIT")
+            file.commit(writing=writing)
         except Exception:
             self.close()
             raise
         return outcomes
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+    def _begin(self, *, writing: bool) -> DatabaseFile:
+        for _ in range(MAX_REOPENINGS):
+            file = self._file = self._file or DatabaseFile(self._path, self._step)
+            try:
+                file.begin(writing=writing)
+            except sqlite3.DatabaseError:
+                if not file.has_moved():
+                    raise
+            if not file.has_moved():
+                return file
+            self.close()
+        raise StoreError("its file keeps being replaced")
+
+    def _step(self) -> None:
+        self.steps += 1
 
 
 def _needs_write_lock(batch: Batch) -> bool:
@@ -103,57 +106,10 @@ def _needs_write_lock(batch: Batch) -> bool:
     return not batch.operations or not all(isinstance(step, ops.READS) for step in batch.operations)
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)
-    connection = sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None)
-    try:
-        # In WAL mode, NORMAL keeps every commit through a crash of the process, without an fsync for each.
-        connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
-        )
-        connection.execute("BEGIN IMMEDIATE")
-        if not _is_laid_out(connection):
-            for statement in SCHEMA:
-                connection.execute(statement)
-        connection.execute("COMMIT")
-        _enter_wal_mode(connection)
-    except Exception:
-        connection.close()
-        raise
-    return connection
-
-
-def _is_laid_out(connection: sqlite3.Connection) -> bool:
-    """False for an empty file. Raises for one that is not in this gateway's format."""
-    (application,) = connection.execute("PRAGMA application_id").fetchone()
-    if application != APPLICATION_ID:
-        if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise StoreError("it is another program's database")
-        return False
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version != FORMAT_VERSION:
-        raise unknown_format(version)
-    return True
-
-
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for this lock by itself, and workers start together."""
-    deadline = time.monotonic() + LOCK_TIMEOUT
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)
-
-
 class Transaction:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, on_progress: Callable[[], None]) -> None:
         self._sql = connection.execute
+        self._on_progress = on_progress
         self._now = time.time()
         self._renewed: dict[tuple[str, int], tuple[float | None, int]] = {}
         """The time to live and the id of counters and indexes, which many batches of a group write to."""
@@ -177,6 +133,7 @@ class Transaction:
         return self._sql(f"DELETE FROM entries WHERE id IN ({expired})", (self._now, SWEEP_ROWS)).rowcount
 
     def _apply(self, step: ops.Operation) -> Any:
+        self._on_progress()
         match step:
             case ops.Get(key):
                 return self._first(
