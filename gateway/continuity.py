@@ -3,17 +3,22 @@
 import logging
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from adapters.conversation import Conversation, Message, ToolCall
 from adapters.events import Signed
 from adapters.signed import ANCHOR, SignedTurn
 from gateway.settings.root import ContinuitySettings
-from gateway.store import Store, StoreError
-from gateway.store.sealed import Record, SealedRecords
+from gateway.store import Conflict, Store, StoreError
+from gateway.store.books import Receipt
+from gateway.store.eviction import Cap
+from gateway.store.sealed import SealedRecords, Unsealed
+from gateway.store.size_cap import Entry
 
 MEGABYTE = 1024 * 1024
-ENTRY_OVERHEAD = 1000  # About what a parsed turn and its key take in memory, beyond its text.
+ENTRY_OVERHEAD = 1200  # About what a parsed turn, its key and its receipt take in memory, beyond its text.
 RECORD_NOT_FOUND = "the record of an earlier turn was not found"
 log = logging.getLogger(__name__)
 
@@ -21,60 +26,97 @@ log = logging.getLogger(__name__)
 class Continuity:
     """If the store is down, turns go unrestored and the providers' adapters degrade."""
 
-    def __init__(self, store: Store, settings: ContinuitySettings) -> None:
-        self._records = SealedRecords(store, "continuity", settings.days * 86400, int(settings.store_mb * MEGABYTE))
+    def __init__(
+        self, store: Store, settings: ContinuitySettings, on_evict: Callable[[int], None] | None = None
+    ) -> None:
+        cap = Cap(int(settings.store_mb * MEGABYTE), "continuity.store_mb", on_evict)
+        self._ttl = settings.days * 86400
+        self._records = SealedRecords(store, "continuity", cap)
         self._recent = RecentTurns(int(settings.cache_mb * MEGABYTE))
 
-    async def remember(self, caller: str, signed: Signed) -> None:
+    async def remember(self, caller: str, signed: Signed, previous: str | None = None) -> None:
+        """`previous` is the conversation's `last_anchor`. With it, a conversation's turns are evicted together."""
         if signed.anchor:
-            data = signed.turn.dump()
-            self._recent.put(caller, signed.anchor, Record(data, time.time() + self._records.ttl))
+            entry = Entry(signed.anchor, signed.turn.dump(), self._ttl)
+            recent = self._recent.put(caller, signed.anchor, Unsealed(entry.value, time.time() + self._ttl))
             try:
-                await self._records.put(caller, signed.anchor, data)
+                try:
+                    recent.receipt = await self._records.put(caller, entry, after=await self._after(caller, previous))
+                except Conflict:  # The turn before is gone, so this one starts a conversation.
+                    recent.receipt = await self._records.put(caller, entry)
             except StoreError as error:
                 log.warning("Signed thinking was not stored: %s", error)
 
     async def restore(self, caller: str, conversation: Conversation) -> int:
         """Give each turn its record, unless the client returned one. Counts the turns left unsigned."""
-        unread: list[tuple[Message, str]] = []
-        now = time.time()
-        for message in conversation.messages:
-            if message.role == "assistant" and message.signed is None and (anchor := _anchor(message)):
-                message.signed = self._recent.get(caller, anchor, now)
-                if message.signed is None:
-                    unread.append((message, anchor))
-        if not unread:
+        turns = [
+            (message, anchor)
+            for message in conversation.messages
+            if message.role == "assistant" and message.signed is None and (anchor := _anchor(message))
+        ]
+        if not turns:
             return 0
-        with suppress(StoreError):
-            records = await self._records.get_many(caller, [anchor for _, anchor in unread])
-            for (message, anchor), record in zip(unread, records, strict=True):
-                if record:
-                    message.signed = self._recent.put(caller, anchor, record)
-        return sum([message.signed is None and not _has_signature(message) for message, _ in unread])
+        now = time.time()
+        found = {anchor: self._recent.get(caller, anchor, now) for _, anchor in turns}
+        if unread := [anchor for anchor, recent in found.items() if recent is None]:
+            with suppress(StoreError):
+                records = await self._records.get_many(caller, unread, receipts=True)
+                for anchor, record in zip(unread, records, strict=True):
+                    found[anchor] = self._recent.put(caller, anchor, record) if record else None
+        misses = 0
+        for message, anchor in turns:
+            if recent := found[anchor]:
+                message.signed = recent.turn
+            else:
+                misses += not _has_signature(message)
+        if recent and recent.receipt:
+            self._records.touch(recent.receipt)
+        return misses
+
+    async def _after(self, caller: str, anchor: str | None) -> list[Receipt]:
+        if anchor is None:
+            return []
+        recent = self._recent.get(caller, anchor, time.time())
+        return [recent.receipt] if recent and recent.receipt else await self._records.receipts(caller, [anchor])
+
+
+@dataclass(slots=True)
+class RecentTurn:
+    turn: SignedTurn
+    expires: float
+    size: int
+    receipt: Receipt | None
 
 
 class RecentTurns:
     """Those used last, up to a size in bytes. They are kept parsed, as a loop asks for them all in every step."""
 
     def __init__(self, max_bytes: int) -> None:
-        self._entries: OrderedDict[tuple[str, str], tuple[SignedTurn, float, int]] = OrderedDict()
+        self._entries: OrderedDict[tuple[str, str], RecentTurn] = OrderedDict()
         self._room = self._max_bytes = max_bytes
 
-    def get(self, caller: str, anchor: str, now: float) -> SignedTurn | None:
+    def get(self, caller: str, anchor: str, now: float) -> RecentTurn | None:
         entry = self._entries.get(key := (caller, anchor))
-        if entry is None or entry[1] <= now:
+        if entry is None or entry.expires <= now:
             return None
         self._entries.move_to_end(key)
-        return entry[0]
+        return entry
 
-    def put(self, caller: str, anchor: str, record: Record) -> SignedTurn:
-        turn, size = SignedTurn.load(record.data), len(record.data) + ENTRY_OVERHEAD
+    def put(self, caller: str, anchor: str, record: Unsealed) -> RecentTurn:
+        size = len(record.data) + ENTRY_OVERHEAD
+        entry = RecentTurn(SignedTurn.load(record.data), record.expires, size, record.receipt)
         if size <= self._max_bytes and (caller, anchor) not in self._entries:  # A record never changes.
-            self._entries[caller, anchor] = (turn, record.expires, size)
+            self._entries[caller, anchor] = entry
             self._room -= size
         while self._room < 0:
-            self._room += self._entries.popitem(last=False)[1][2]
-        return turn
+            self._room += self._entries.popitem(last=False)[1].size
+        return entry
+
+
+def last_anchor(conversation: Conversation) -> str | None:
+    """The id under which its latest signed turn is filed."""
+    turns = (message for message in reversed(conversation.messages) if message.role == "assistant")
+    return next(filter(None, map(_anchor, turns)), None)
 
 
 def _anchor(message: Message) -> str | None:

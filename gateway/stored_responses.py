@@ -9,6 +9,8 @@ import hashlib
 import logging
 import secrets
 import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -19,8 +21,11 @@ from adapters.fronts.responses.ids import item_id, response_of
 from adapters.jsonio import Json
 from gateway.continuity import MEGABYTE
 from gateway.settings.responses import ResponsesSettings
-from gateway.store import Store, StoreError
-from gateway.store.sealed import SealedRecords
+from gateway.store import Conflict, Store, StoreError
+from gateway.store.books import Receipt
+from gateway.store.eviction import Cap
+from gateway.store.sealed import SealedRecords, Unsealed
+from gateway.store.size_cap import Entry
 
 KIND = "response.1"  # Names the records' format too.
 STRIDE = 64
@@ -28,7 +33,8 @@ STRIDE = 64
 WORTH_SHARING = 4096
 """A resent history of fewer bytes is just stored again."""
 RENEWAL_SECONDS = 3600
-"""A record in use is written again at this age, so that it neither expires nor is evicted as old."""
+"""A record in use is written again at this age, so that it does not expire."""
+SAVE_ATTEMPTS = 3
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +54,7 @@ class Record:
     input_count: int = 0
     input_digest: str = ""
     """Of the request's whole input, by which a later request is seen to repeat it."""
+    _receipt: Receipt | None = None  # orjson leaves out what starts with an underscore.
 
     @property
     def id(self) -> str:
@@ -74,13 +81,14 @@ class Record:
 class StoredResponses:
     """There is no cache, so a deletion holds at once for every replica."""
 
-    def __init__(self, store: Store, settings: ResponsesSettings) -> None:
-        ttl, room = settings.days * 86400, int(settings.store_mb * MEGABYTE)
+    def __init__(
+        self, store: Store, settings: ResponsesSettings, on_evict: Callable[[int], None] | None = None
+    ) -> None:
+        self.ttl = settings.days * 86400
         self.most = settings.conversation_mb * MEGABYTE
-        self.renewal = min(RENEWAL_SECONDS, ttl / 2)
-        # Being of one kind, the two share the room. A record outlives every response that leans on it.
-        self.keys = SealedRecords(store, KIND, ttl, room)
-        self.records = SealedRecords(store, KIND, ttl + self.renewal, room)
+        self.renewal = min(RENEWAL_SECONDS, self.ttl / 2)
+        cap = Cap(int(settings.store_mb * MEGABYTE), "responses.store_mb", on_evict, self.renewal)
+        self.sealed = SealedRecords(store, KIND, cap)
 
     def of(self, caller: str) -> "Archive":
         return Archive(self, caller)
@@ -104,7 +112,7 @@ class Archive:
 
     async def delete(self, response_id: str) -> None:
         try:
-            found = await self._stored.keys.delete(self._caller, response_id)
+            found = await self._stored.sealed.delete(self._caller, response_id)
         except StoreError as error:
             raise _unavailable(error) from None
         if not found:
@@ -128,6 +136,8 @@ class Archive:
             message = f"Previous response with id {previous_id[:100]!r} not found."
             why = " The start of its conversation was evicted (responses.store_mb)." if last else ""
             raise invalid(message + why, "previous_response_id", "previous_response_not_found")
+        if last._receipt:
+            self._stored.sealed.touch(last._receipt)
         return [*_inputs(chain, signed=True), *last.response["output"], *last.signature()]
 
     async def _resolve(self, items: list[Json]) -> list[Json]:
@@ -159,52 +169,76 @@ class Archive:
 
     async def save(self, response: Json, items: list[Json], token: str | None) -> bool:
         """Whether it was stored. Its previous response, if it has one, has been read."""
-        record = Record(response, items, token)
         try:
-            if record.previous_id:
-                await self._renew(parent := self._by_id[record.previous_id])
-                record.follow(parent)
-            else:
-                await self._share_input(record)
-            await asyncio.gather(self._put(record), self._stored.keys.put(self._caller, record.id, record.key.encode()))
+            for _ in range(SAVE_ATTEMPTS):
+                with suppress(Conflict):  # Its conversation has been evicted since it was read.
+                    await self._save(Record(response, items, token))
+                    return True
+                for record in self._by_key.values():
+                    record._receipt = None
+            raise StoreError("its conversation keeps being evicted")
         except (StoreError, ApiError) as error:
             log.warning("A response was not stored: %s", error)
             return False
-        return True
 
-    async def _share_input(self, record: Record) -> None:
+    async def _save(self, record: Record) -> None:
+        parent = self._by_id[record.previous_id] if record.previous_id else await self._repeated(record)
+        after = await self._renew(parent) if parent else []
+        if parent and after:
+            record.follow(parent)
+            if not record.previous_id:
+                record.items = record.items[parent.input_count :]
+        key = Entry(record.id, record.key.encode(), self._stored.ttl)
+        await self._stored.sealed.put(self._caller, self._entry(record), key, after=after)
+
+    async def _repeated(self, record: Record) -> Record | None:
         """Agents resend the whole history in each turn. The start that an earlier request had is not stored again."""
         items = record.items
         whole = orjson.dumps(items)
         record.input_count, record.input_digest = len(items), _digest(whole)
         parent_id = next(filter(None, (response_of(item.get("id")) for item in reversed(items))), None)
         if parent_id is None or len(whole) < WORTH_SHARING:
-            return
+            return None
         await self._find([parent_id])
         parent = self._by_id.get(parent_id)
-        is_repeated = parent and parent.input_digest == _digest(orjson.dumps(items[: parent.input_count]))
-        if parent and is_repeated and await self._renew(parent):
-            record.items = items[parent.input_count :]
-            record.follow(parent)
+        return parent if parent and parent.input_digest == _digest(orjson.dumps(items[: parent.input_count])) else None
 
-    async def _renew(self, last: Record) -> bool:
-        """Make it and its ancestors last as long as a response made now. False if one of them is gone."""
+    async def _renew(self, last: Record) -> list[Receipt]:
+        """Make it and its ancestors last as long as a response made now, and give what that one is to follow.
+
+        Empty if one of them is gone for good. One that was evicted after this request had read it is put back.
+        """
         now = time.time()
         due = now - self._stored.renewal
-        if last.since > due:
-            return True
+        if last.since > due and last._receipt and last._receipt.owner:
+            return [last._receipt]
         if (chain := await self._chain(last)) is None:
-            return False
-        stale = [record for record in chain if record.written <= due]
-        for record in stale:
-            record.written = now
+            return []
+        receipts = await self._stored.sealed.receipts(self._caller, [record.key for record in chain])
+        since, stale = now, []
+        for record, receipt in zip(chain, receipts, strict=True):
+            is_fresh = receipt.owner and receipt.written > due
+            record._receipt, record.written = receipt, receipt.written if is_fresh else now
+            record.since = since = min(since, record.written)
+            if receipt.owner and not is_fresh:
+                stale.append(record)
         for start in range(0, len(stale), STRIDE):
-            await asyncio.gather(*map(self._put, stale[start : start + STRIDE]))
-        last.since = min(record.written for record in chain)
-        return True
+            await asyncio.gather(*map(self._rewrite, stale[start : start + STRIDE]))
+        by_branch: dict[str, Receipt] = {}
+        for record in chain:
+            known = record._receipt
+            receipt = known if known and known.owner else await self._rewrite(record, list(by_branch.values()))
+            by_branch.pop(receipt.branches[0], None)
+            by_branch[receipt.branches[0]] = receipt
+        return list(by_branch.values())
 
-    async def _put(self, record: Record) -> None:
-        await self._stored.records.put(self._caller, record.key, orjson.dumps(record))
+    async def _rewrite(self, record: Record, after: Sequence[Receipt] = ()) -> Receipt:
+        record._receipt = await self._stored.sealed.put(self._caller, self._entry(record), after=after)
+        return record._receipt
+
+    def _entry(self, record: Record) -> Entry:
+        """A record outlives every response that leans on it."""
+        return Entry(record.key, orjson.dumps(record), self._stored.ttl + self._stored.renewal, record._receipt)
 
     async def _chain(self, last: Record) -> list[Record] | None:
         """From the first ancestor to `last`. None if one is missing."""
@@ -218,25 +252,27 @@ class Archive:
 
     async def _find(self, response_ids: list[str]) -> None:
         unread = [each for each in dict.fromkeys(response_ids) if each not in self._by_id]
-        keys = [key.decode() for key in await self._read(self._stored.keys, unread)]
-        await self._load(keys)
+        keys = [key.data.decode() for key in await self._read(unread)]
+        await self._load(keys, receipts=True)
         self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
 
-    async def _load(self, keys: list[str]) -> None:
-        for data in await self._read(self._stored.records, [key for key in keys if key not in self._by_key]):
-            record = Record(**orjson.loads(data))
+    async def _load(self, keys: list[str], *, receipts: bool = False) -> None:
+        for each in await self._read([key for key in keys if key not in self._by_key], receipts=receipts):
+            record = Record(**orjson.loads(each.data), _receipt=each.receipt)
             self._by_key[record.key] = record
 
-    async def _read(self, sealed: SealedRecords, names: list[str]) -> list[bytes]:
+    async def _read(self, names: list[str], *, receipts: bool = False) -> list[Unsealed]:
         """Those that are there."""
-        found: list[bytes] = []
+        found: list[Unsealed] = []
         for start in range(0, len(names), STRIDE):
             try:
-                records = await sealed.get_many(self._caller, names[start : start + STRIDE])
+                records = await self._stored.sealed.get_many(
+                    self._caller, names[start : start + STRIDE], receipts=receipts
+                )
             except StoreError as error:
                 raise _unavailable(error) from None
-            page = [record.data for record in records if record]
-            self._room -= sum(map(len, page))
+            page = [record for record in records if record]
+            self._room -= sum([len(record.data) for record in page])
             if self._room < 0:
                 message = "The stored conversation is larger than the limit (responses.conversation_mb)."
                 raise invalid(message, "input", CONTEXT_OVERFLOW)

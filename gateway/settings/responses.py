@@ -8,6 +8,6 @@ from gateway.settings.section import Section
 class ResponsesSettings(Section):
     days: PositiveFloat = 30
     store_mb: PositiveFloat = 1024
-    """Past this, the oldest go first."""
+    """Past this, whole conversations go, the oldest first, from the caller who holds most."""
     conversation_mb: PositiveFloat = 256
     """The most that one request may read back from the store."""

@@ -199,11 +199,19 @@ class Transaction:
     def _renew(self, key: str, kind: int, ttl: float | None) -> int:
         """Create or renew an entry, and give its id. What an expired one held does not come back."""
         known = self._renewed.get((key, kind))
-        if known is None or known[0] != ttl:
-            self._sql("DELETE FROM entries WHERE key = ? AND kind = ? AND expires <= ?", (key, kind, self._now))
-            entry = self._first(f"{UPSERT} RETURNING id", (key, kind, self._expiry(ttl), None))
-            known = self._renewed[key, kind] = (ttl, entry)
-        return known[1]
+        if known and known[0] == ttl:
+            return known[1]
+        expires = self._expiry(ttl)
+        rows = self._sql("SELECT id, expires FROM entries WHERE key = ? AND kind = ?", (key, kind)).fetchall()
+        entry: int
+        if rows and rows[0][1] > self._now:
+            entry = rows[0][0]
+            if rows[0][1] != expires:
+                self._sql("UPDATE entries SET expires = ? WHERE id = ?", (expires, entry))
+        else:
+            entry = self._sql("REPLACE INTO entries VALUES (NULL, ?, ?, ?, NULL)", (key, kind, expires)).lastrowid or 0
+        self._renewed[key, kind] = (ttl, entry)
+        return entry
 
     def _drop_if_empty(self, entry: int | None) -> None:
         if not self._first("SELECT 1 FROM members WHERE entry = ? LIMIT 1", (entry,)):

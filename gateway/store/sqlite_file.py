@@ -157,6 +157,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
         )
+        connection.execute("PRAGMA temp_store = MEMORY")  # Or a batch's savepoint spills to a file.
         if not _is_laid_out(connection):
             connection.execute("BEGIN IMMEDIATE")
             for statement in () if _is_laid_out(connection) else SCHEMA:

@@ -8,7 +8,9 @@ import pytest
 from openai.types.responses import ResponseItemList
 
 from gateway import stored_responses
-from gateway.store.sealed import SealedRecords, Shelf
+from gateway.store import Put, Store
+from gateway.store.sealed import SealedRecords
+from gateway.store.size_cap import SizeCappedStore
 from tests.responses.client import WEATHER, create, post, read, results_for, text_of, user
 from tests.support.servers import CLAUDE, GEMINI, OPEN, wait_until
 
@@ -21,10 +23,13 @@ def stored(serve, store_url):
 @pytest.fixture
 def writes(monkeypatch):
     """Every sealed value that goes to the store."""
-    values, put = [], Shelf.put
-    monkeypatch.setattr(
-        Shelf, "put", lambda self, name, value, ttl: values.append(value) or put(self, name, value, ttl)
-    )
+    values, put = [], SizeCappedStore.put
+
+    def noting(self, owner, entries, after):
+        values.extend(entry.value for entry in entries)
+        return put(self, owner, entries, after)
+
+    monkeypatch.setattr(SizeCappedStore, "put", noting)
     return values
 
 
@@ -157,7 +162,9 @@ def test_a_long_conversation_is_stored_once_and_read_in_strides(stored, vertex, 
     assert max(map(len, writes[-2:])) < max(map(len, writes[20:22])) * 1.05
 
     reads, get_many = [], SealedRecords.get_many
-    monkeypatch.setattr(SealedRecords, "get_many", lambda *given: reads.append(given) or get_many(*given))
+    monkeypatch.setattr(
+        SealedRecords, "get_many", lambda *given, **more: reads.append(given) or get_many(*given, **more)
+    )
     create(stored, model=OPEN, input="End", previous_response_id=previous)
     assert said(vertex) == [*turns, "End"]
     assert len(reads) == 2 + 32 // 8
@@ -188,3 +195,18 @@ def test_a_store_that_is_down_loses_no_reply(serve, private_redis):
         503,
         "store_unavailable",
     )
+
+
+def test_a_response_is_written_in_one_batch(stored, monkeypatch):
+    batches, batch = [], Store.batch
+
+    def noting(self, *operations, **more):
+        if any(step.key.startswith(("sealed:", "shelf:")) for step in operations):
+            batches.append("write" if isinstance(operations[0], Put) else "read")
+        return batch(self, *operations, **more)
+
+    monkeypatch.setattr(Store, "batch", noting)
+    first = create(stored, model=OPEN, input="One")
+    for _ in ("continued", "forked"):
+        create(stored, model=OPEN, input="Two", previous_response_id=first["id"])
+    assert batches == ["write", *["read", "read", "write"] * 2]

@@ -1,24 +1,29 @@
 import asyncio
 
+import pytest
+
 from adapters.conversation import Conversation, Message, ToolCall
 from adapters.events import Signed
 from adapters.signed import SignedTurn, mint_call_id
-from gateway.continuity import Continuity
+from gateway.continuity import Continuity, last_anchor
 from gateway.settings.root import ContinuitySettings
 
 TURN = SignedTurn("gemini", [{"signature": "s" * 4000}])
 
 
-async def remember(continuity, turn=TURN):
+async def remember(continuity, turn=TURN, caller="ann", history=()):
     anchor = mint_call_id(anchor=True)
-    await continuity.remember("ann", Signed(choice=0, turn=turn, anchor=anchor))
+    await continuity.remember(caller, Signed(choice=0, turn=turn, anchor=anchor), last_anchor(conversation_of(history)))
     return anchor
 
 
+def conversation_of(anchors):
+    return Conversation("model", [Message("assistant", [ToolCall(anchor, "look", {})]) for anchor in anchors])
+
+
 async def restored(continuity, caller, *anchors):
-    messages = [Message("assistant", [ToolCall(anchor, "look", {})]) for anchor in anchors]
-    await continuity.restore(caller, Conversation("model", messages))
-    return [message.signed for message in messages]
+    await continuity.restore(caller, conversation := conversation_of(anchors))
+    return [message.signed for message in conversation.messages]
 
 
 async def test_the_cache_is_bounded_and_answers_without_the_store(store):
@@ -38,3 +43,36 @@ async def test_a_cached_turn_expires(store):
     anchor = await remember(continuity)
     await asyncio.sleep(0.1)
     assert await restored(continuity, "ann", anchor) == [None]
+
+
+@pytest.mark.parametrize("cache_mb", [0, 32])
+async def test_loops_are_evicted_whole_from_the_caller_who_holds_most(store, caplog, cache_mb):
+    evictions = []
+    continuity = Continuity(store, ContinuitySettings(store_mb=0.1, cache_mb=cache_mb), evictions.append)
+    bobs, loops = await remember(continuity, caller="bob"), {name: [] for name in "abc"}
+    for name in "abcabcbca":
+        loops[name].append(await remember(continuity, history=loops[name]))
+    await restored(continuity, "ann", *loops["b"])  # Its reply has no call, and so nothing to remember.
+    gone, flood = "", []
+    for _ in range(25):
+        flood.append(await remember(continuity))
+        for name, anchors in loops.items():
+            turns = await restored(Continuity(store, ContinuitySettings()), "ann", *anchors)
+            assert turns in ([TURN] * 3, [None] * 3)
+            gone += name if turns[0] is None and name not in gone else ""
+    reader = Continuity(store, ContinuitySettings())
+    assert (gone, await restored(reader, "bob", bobs)) == ("cab", [TURN])
+    assert sum(evictions) == 3 + (await restored(reader, "ann", *flood)).count(None)
+    assert caplog.text.count("continuity.store_mb is full") == 1
+
+
+async def test_a_turn_is_stored_though_the_one_before_is_not(store):
+    anchor = await remember(Continuity(store, ContinuitySettings()), history=[mint_call_id(anchor=True)])
+    assert await restored(Continuity(store, ContinuitySettings()), "ann", anchor) == [TURN]
+
+
+async def test_a_repeated_id_is_read_once(store):
+    anchor = await remember(Continuity(store, ContinuitySettings()))
+    turns = await restored(Continuity(store, ContinuitySettings(cache_mb=0)), "ann", *[anchor] * 1000)
+    assert turns[0] == TURN
+    assert all(turn is turns[0] for turn in turns)
