@@ -6,7 +6,7 @@ from adapters import interactions
 from adapters.fronts.dialects import GOOGLE
 from gateway.tasks import calls, creating, replies
 from gateway.tasks.orders import read_order
-from gateway.tasks.records import Record, error_of, expired, starting
+from gateway.tasks.records import Record, checked_id, error_of, expired, starting
 from gateway.web.endpoint import Endpoint
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response
@@ -30,7 +30,7 @@ async def get_interaction(request: Request) -> Response:
         if record.upstream_id is None:
             raise error_of(record) if record.error else starting(record)
         if last := request.query.get("last_event_id"):
-            query["last_event_id"] = last
+            query["last_event_id"] = checked_id(last, "last_event_id")
         return EventStream(replies.resumed(request, record, query), interactions.error_frame)
     record, reading = await tasks.look(request, record, 0 if query else replies.KEPT_BYTES)
     if query and reading:  # A task is judged only by the plain form, in which its video has a fixed place.

@@ -1,12 +1,15 @@
 """Background interactions, as tasks."""
 
+import asyncio
 import re
+from dataclasses import replace
 
 from adapters.errors import invalid
 from adapters.jsonio import Json
 from gateway.tasks import replies
 from gateway.tasks.content import video_file
 from gateway.tasks.records import Record, expired, not_found
+from gateway.tasks.redaction import SOME_BUCKET
 from gateway.web.endpoint import Endpoint
 from gateway.web.request import Request
 from gateway.web.responses import Response, json_response
@@ -21,7 +24,7 @@ async def list_tasks(request: Request) -> Response:
         raise invalid(f"'limit' must be a number from 1 to {MAX_PAGE}.", "limit")
     tasks, more = await request.gateway.tasks.records.page(request.caller.name, request.query.get("after"), int(limit))
     first, last = (tasks[0].id, tasks[-1].id) if tasks else (None, None)
-    data = [_describe(task) for task in tasks]
+    data = [_describe(task) for task in await asyncio.gather(*map(request.gateway.tasks.explained, tasks))]
     return json_response({"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more})
 
 
@@ -29,17 +32,20 @@ async def get_task(request: Request) -> Response:
     """Get a task's status, and then its `result` or its `error`."""
     task = await _live(request)
     if task.is_running or task.status in ("failed", "cancelled"):
-        return json_response(_describe(task))
+        return json_response(_describe(await request.gateway.tasks.explained(task)))
     task, reading = await request.gateway.tasks.look(request, task, replies.KEPT_BYTES)
     return replies.with_blobs(request, task, reading, _describe(task) | {"result": replies.present(task, reading)})
 
 
 async def get_content(request: Request) -> Response:
     """Download a task's video, or with a Range header a part of it."""
-    task = await _live(request)
-    if task.is_running:  # The client may have seen it end before the poller has.
-        task, _ = await request.gateway.tasks.look(request, task)
-    return video_file(request, task)
+    task, tasks = await _live(request), request.gateway.tasks
+    # The client may have seen it end before the poller has; and only Vertex keeps the address of a video.
+    if task.is_running or (task.video and task.video.get("uri") == SOME_BUCKET):
+        task, reading = await tasks.look(request, task)
+        if reading and task.video and "uri" in task.video:
+            task = replace(task, video=reading.locate_video())
+    return video_file(request, await tasks.explained(task))
 
 
 async def cancel_task(request: Request) -> Response:

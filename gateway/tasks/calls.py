@@ -13,7 +13,8 @@ from adapters.sse import read_payloads
 from adapters.usage import Usage
 from gateway.pipeline import Call, Output
 from gateway.tasks.blobs import Blob, Scanner, base64_digits
-from gateway.tasks.records import OUTCOME_UNKNOWN, Record
+from gateway.tasks.records import Record
+from gateway.tasks.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
@@ -23,11 +24,7 @@ SLICE_BYTES = 128 << 10
 
 def outcome_unknown(cause: str) -> ApiError:
     """424 is a status that no SDK retries."""
-    message = (
-        f"It is not known whether Vertex AI accepted this request, so it was not sent again. {cause} "
-        "Sending it anew may be billed a second time."
-    )
-    return ApiError(424, message, OUTCOME_UNKNOWN, headers={"x-should-retry": "false"})
+    return ApiError(424, f"{UNKNOWN} {cause} {BILLED_TWICE}", OUTCOME_UNKNOWN, headers={"x-should-retry": "false"})
 
 
 @dataclass(slots=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from adapters.errors import ApiError
 from gateway.store import Range
 from gateway.tasks.records import DUE
+from gateway.telemetry.outcome import code_of
 
 if TYPE_CHECKING:
     from gateway.tasks.service import Tasks
@@ -48,7 +49,7 @@ class Poller:
             with suppress(ApiError):  # The store is down, which every request that needs it will say.
                 (due,) = await self._records.batch(Range(DUE, high=time.time(), limit=MAX_LOOKS))
             for key, _ in due:
-                if key not in self._looks and len(self._looks) < MAX_LOOKS:
+                if key not in self._looks and key not in self._tasks.launching and len(self._looks) < MAX_LOOKS:
                     self._looks[key] = asyncio.create_task(self._look(key))
             if len(self._looks) < MAX_LOOKS:
                 await asyncio.sleep(tick)
@@ -63,7 +64,7 @@ class Poller:
         except (ApiError, TimeoutError) as error:
             if time.monotonic() >= self._quiet_until:
                 self._quiet_until = time.monotonic() + COMPLAINT_SECONDS
-                log.warning("A task could not be polled, and will be tried again: %s", str(error) or "it timed out")
+                log.warning("A task could not be polled, and will be tried again: %s", _cause(error))
         except Exception:
             log.exception("Polling a task failed")
         finally:
@@ -84,3 +85,10 @@ class Poller:
             await records.batch(*records.hold(key, self._tasks.pause(task)))
         else:
             await records.retire(key, task)
+
+
+def _cause(error: ApiError | TimeoutError) -> str:
+    """Not Vertex's message, which can quote the prompt."""
+    if isinstance(error, TimeoutError):
+        return "it timed out"
+    return f"{error.status} {code_of(error)}. {error.hint or ''}".rstrip()

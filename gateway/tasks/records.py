@@ -11,24 +11,29 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
+from cachetools import LRUCache
 
 from adapters.errors import ApiError, invalid
 from adapters.interactions import SETTLED
 from adapters.jsonio import Json
 from gateway.settings.tasks import TaskSettings
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Store, StoreError, Trim, Unindex
+from gateway.tasks.redaction import OUTCOME_UNKNOWN, redact_error, redact_video
 
 FORMAT = 1
 DAY = 86400
 EPITAPH_SECONDS = 30 * DAY
 """How long an expired task stays, to say so."""
 BEATS_PER_LEASE = 10
-OUTCOME_UNKNOWN = "outcome_unknown"
+MAX_ID_LENGTH = 1024
+"""Ids become keys of the store and parts of Vertex's URLs, which are cached."""
 DUE = "tasks-due"
 """The index of the running tasks, by when each is next to be looked at."""
 
 _TASK_ID = re.compile("task_([0-9a-f]{14})[0-9a-f]{18}")
 _MOST_TIES = 16
+_KNOWN_REASONS = 1024
+_MAX_REASON = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +60,10 @@ class Record:
     status: str = "queued"
     finished_at: float | None = None
     error: Json | None = None
-    """Its `code` and `message`; and the HTTP `status`, if a call failed and not the interaction."""
+    """Its `code` and `message`; and the HTTP `status`, if a call failed and not the interaction.
+
+    With `withheld`, the message stands in for one that only Vertex has.
+    """
     video: Json | None = None
     """Its `mime_type`, and either its `uri` or its `size` and which `blob` of the interaction it is."""
     cost: float | None = None
@@ -74,6 +82,11 @@ class Record:
         return time.time() >= self.expires_at
 
     @property
+    def lacks_reason(self) -> bool:
+        """Whether Vertex can say more of why it failed."""
+        return bool(self.error and self.error.get("withheld") and self.upstream_id) and not self.is_expired
+
+    @property
     def was_refused(self) -> bool:
         """Whether it is certain that Vertex never began it."""
         return self.upstream_id is None and self.error is not None and self.error["code"] != OUTCOME_UNKNOWN
@@ -82,6 +95,12 @@ class Record:
 def new_task_id(now: float) -> str:
     """It holds its time, so it can mark a place in the list even after its task is deleted."""
     return f"task_{int(now * 1e6):014x}{os.urandom(9).hex()}"
+
+
+def checked_id(given: str, param: str | None = None) -> str:
+    if len(given) > MAX_ID_LENGTH:
+        raise invalid(f"'{param or 'id'}' may have at most {MAX_ID_LENGTH} characters.", param)
+    return given
 
 
 def not_found(record_id: str, param: str | None = None) -> ApiError:
@@ -112,6 +131,7 @@ class Records:
     def __init__(self, store: Store, settings: TaskSettings) -> None:
         self._store = store
         self._settings = settings
+        self._reasons: LRUCache[tuple[str, float | None], Json] = LRUCache(_KNOWN_REASONS)
 
     async def batch(self, *operations: Operation, expect: Mapping[str, bytes | None] | None = None) -> list[Any]:
         try:
@@ -122,13 +142,13 @@ class Records:
 
     async def read(self, key: str) -> Record | None:
         (raw,) = await self.batch(Get(key))
-        return _decode(raw) if raw else None
+        return self._decode(raw) if raw else None
 
     async def find(self, caller: str, record_id: str) -> Record | None:
         return await self.read(_key(caller, record_id))
 
     async def get(self, caller: str, record_id: str, param: str | None = None) -> Record:
-        if record := await self.find(caller, record_id):
+        if record := await self.find(caller, checked_id(record_id, param)):
             return record
         raise not_found(record_id, param)
 
@@ -144,12 +164,20 @@ class Records:
         ids = [task_id for task_id, _ in members if not after or task_id < after]
         # The list outlasts the records that were stored under a shorter retention.
         stored = [raw for raw in await self.batch(*(Get(_key(caller, task_id)) for task_id in ids)) if raw]
-        return [_decode(raw) for raw in stored[:limit]], len(stored) > limit
+        return [self._decode(raw) for raw in stored[:limit]], len(stored) > limit
 
     def write(self, record: Record) -> tuple[Record, Put]:
-        raw = b"%d %b" % (FORMAT, orjson.dumps(record))
+        error, video = record.error and redact_error(record.error), record.video and redact_video(record.video)
+        raw = b"%d %b" % (FORMAT, orjson.dumps(replace(record, error=error, video=video)))
+        if record.error:
+            self.with_reason(record, record.error)
         until = record.expires_at + (EPITAPH_SECONDS if record.is_task else 0)
         return replace(record, _stored=raw), Put(record.key, raw, max(until - time.time(), 1))
+
+    def with_reason(self, task: Record, error: Json) -> Record:
+        """This process remembers it for a while, in memory."""
+        self._reasons[task.key, task.finished_at] = error | {"message": error["message"][:_MAX_REASON]}
+        return replace(task, error=error)
 
     async def swap(self, changed: Record, *operations: Operation) -> Record:
         """Save a changed copy of a record. Raises Conflict, and does nothing, if another has changed it first."""
@@ -193,16 +221,17 @@ class Records:
 
         return asyncio.create_task(beat(), name="task lease")
 
+    def _decode(self, raw: bytes) -> Record:
+        version, _, fields = raw.partition(b" ")
+        if int(version) != FORMAT:
+            raise ApiError(503, "This task was stored by a newer version of the gateway.", "unknown_task_format")
+        record = Record(**orjson.loads(fields), _stored=raw)
+        known = record.error and self._reasons.get((record.key, record.finished_at))
+        return replace(record, error=known) if known else record
+
     @property
     def _lifetime(self) -> float:
         return self._settings.retention_days * DAY + EPITAPH_SECONDS
-
-
-def _decode(raw: bytes) -> Record:
-    version, _, fields = raw.partition(b" ")
-    if int(version) != FORMAT:
-        raise ApiError(503, "This task was stored by a newer version of the gateway.", "unknown_task_format")
-    return Record(**orjson.loads(fields), _stored=raw)
 
 
 def _place(task_id: str) -> int:

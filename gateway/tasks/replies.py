@@ -83,7 +83,7 @@ async def resumed(
     tasks, call = request.gateway.tasks, calls.Resume(record, query)
     async with aclosing(tasks.run(request, record, call)) as events:
         async for event in events:
-            if record.is_running and event.get("event_type") in interactions.CLOSING_EVENTS:
+            if (record.is_running or record.lacks_reason) and event.get("event_type") in interactions.CLOSING_EVENTS:
                 with suppress(ApiError):  # The poller will try again.
                     record, _ = await tasks.look(tasks.exchange_for(record.caller), record)
             yield event_frames(event, record, call.progress, is_whole="last_event_id" not in query)

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 SHUTDOWN_SECONDS = 10
 MAX_SLOWDOWN = 30
+REASON_SECONDS = 3
 
 
 class Tasks:
@@ -38,6 +39,8 @@ class Tasks:
         self.settings = gateway.settings.tasks
         self.records = Records(gateway.store, self.settings)
         self.turnstile = calls.Turnstile()
+        self.launching: set[str] = set()
+        """The keys of the tasks that this process is creating, even if a blocked loop has let their leases lapse."""
         self._gateway = gateway
         self._jobs: set[asyncio.Task[Any]] = set()
 
@@ -81,6 +84,7 @@ class Tasks:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
         lease = self.records.renewing(lambda: self.records.hold(task.key))
         call = calls.Launch({name: value for name, value in body.items() if name != "stream"} | {"background": True})
+        self.launching.add(task.key)
         try:
             try:
                 accepted = await pipeline.complete(exchange, route, call)
@@ -101,6 +105,7 @@ class Tasks:
                     await asyncio.sleep(self.settings.poll_seconds)
         finally:
             lease.cancel()
+            self.launching.discard(task.key)
 
     async def look(self, exchange: Exchange, record: Record, keep: int = 0) -> tuple[Record, Reading | None]:
         """Fetch an interaction, and finish its task if it has ended. A failed one may have nothing to read."""
@@ -113,9 +118,22 @@ class Tasks:
             if record.is_running and error.status in (400, 410) and error.code != "location_not_allowed":
                 return await self._lose(record, error), None
             if record.error and error.status in (400, 410):
-                return record, None
+                is_repeated = record.lacks_reason and error.code == record.error["code"]
+                return (self.records.with_reason(record, _reason(error)) if is_repeated else record), None
             raise
-        return (await self._note(record, reading) if record.is_running else record), reading
+        if record.is_running:
+            record = await self._note(record, reading)
+        if record.lacks_reason and (failure := reading.find_failure(record)):
+            record = self.records.with_reason(record, failure)
+        return record, reading
+
+    async def explained(self, task: Record) -> Record:
+        """With Vertex's message if it has failed, as far as Vertex gives that promptly."""
+        if task.lacks_reason:
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(REASON_SECONDS):
+                    task, _ = await self.look(self.exchange_for(task.caller), task)
+        return task
 
     async def run(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> AsyncGenerator[Result]:
         """The outputs of a call about an interaction that Vertex once had. Close it if you leave early."""
@@ -178,8 +196,7 @@ class Tasks:
         await self.records.batch(*self.records.erase(record))
 
     async def fail(self, task: Record, error: ApiError, usage: Usage | None = None) -> Record:
-        reason = {"status": error.status, "code": error.code or "upstream_error", "message": str(error)}
-        return await self.to_the_end(self._finish(task, usage, status="failed", error=reason))
+        return await self.to_the_end(self._finish(task, usage, status="failed", error=_reason(error)))
 
     async def _accept(self, task: Record, accepted: Json, project: str, lease: asyncio.Task[None]) -> Record:
         """It also revives a task that was given up as unknown while this process was cut off from the store."""
@@ -255,6 +272,10 @@ class Tasks:
         self._jobs.discard(job)
         if not job.cancelled() and (error := job.exception()) and not isinstance(error, ApiError | Conflict):
             log.error("Work on a task failed", exc_info=error)
+
+
+def _reason(error: ApiError) -> Json:
+    return {"status": error.status, "code": error.code or "upstream_error", "message": str(error)}
 
 
 def _estimated_usage(record: Record) -> Usage:

@@ -192,3 +192,20 @@ def test_aliases_bring_defaults_and_a_task_stays_in_its_project(serve, vertex):
     assert all("projects/two" in sent["path"] for sent in vertex.requests()[1:])
     assert create(gateway, "Hi", model="talk").is_success
     assert vertex.last()["body"] == {"model": GEMINI, "input": "Hi", "system_instruction": "Be brief."}
+
+
+def test_an_id_has_a_length_limit(gateway, vertex):
+    task_id = finished(gateway, start(gateway))["id"]
+    before, long = vertex.stats()["requests"], "1" * 1025
+    refusals = [
+        gateway.http.get(f"/v1/interactions/{task_id}", params={"stream": "true", "last_event_id": long}),
+        gateway.http.get(f"/v1/interactions/{long}"),
+        gateway.http.post(f"/v1/interactions/{long}/cancel"),
+        gateway.http.delete(f"/v1/interactions/{long}"),
+        gateway.http.get(f"/v1/tasks/{long}"),
+        create(gateway, previous_interaction_id=long),
+    ]
+    assert [(each.status_code, "at most 1024 characters" in each.text) for each in refusals] == [(400, True)] * 6
+    assert vertex.stats()["requests"] == before
+    assert gateway.http.get(f"/v1/interactions/{long[1:]}").status_code == 404
+    assert gateway.http.get(f"/v1/interactions/{task_id}?stream=true&last_event_id={long[1:]}").status_code == 200
