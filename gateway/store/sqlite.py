@@ -6,18 +6,35 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.store import operations as ops
-from gateway.store.base import Batch, Conflict, Outcome, Store, StoreError
-from gateway.store.sqlite_file import DatabaseFile
+from gateway.store.base import FORMAT_VERSION, Batch, Conflict, Outcome, Store, StoreError, unknown_format
+from gateway.store.sqlite_file import LOCK_TIMEOUT, DatabaseFile
 
+APPLICATION_ID = int.from_bytes(b"VxGw")
 MAX_REOPENINGS = 5
 SWEEP_INTERVAL = 1.0
 SWEEP_ROWS = 500
 
 VALUE, COUNTERS, INDEX = range(3)
+SCHEMA = (
+    """CREATE TABLE entries (
+        id INTEGER PRIMARY KEY, key TEXT NOT NULL, kind INTEGER NOT NULL, expires REAL NOT NULL, value BLOB,
+        UNIQUE (key, kind))""",
+    "CREATE INDEX entries_by_expiry ON entries (expires)",
+    """CREATE TABLE counters (
+        entry INTEGER REFERENCES entries ON DELETE CASCADE, field TEXT,
+        amount INTEGER CHECK (typeof(amount) = 'integer'), PRIMARY KEY (entry, field)) WITHOUT ROWID""",
+    """CREATE TABLE members (
+        entry INTEGER REFERENCES entries ON DELETE CASCADE, member TEXT, score REAL NOT NULL,
+        PRIMARY KEY (entry, member)) WITHOUT ROWID""",
+    "CREATE INDEX members_by_score ON members (entry, score, member)",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
 UPSERT = (
     "INSERT INTO entries (key, kind, expires, value) VALUES (?, ?, ?, ?) "
     "ON CONFLICT DO UPDATE SET expires = excluded.expires, value = excluded.value"
@@ -69,6 +86,7 @@ class Database:
         try:
             writing = any(map(_needs_write_lock, batches))
             file = self._begin(writing=writing)
+            _is_laid_out(file.connection)  # A newer gateway may have upgraded the file since it was opened.
             transaction = Transaction(file.connection, self._step)
             outcomes = [transaction.run(batch) for batch in batches]
             if writing and time.monotonic() >= self._next_sweep and transaction.sweep() < SWEEP_ROWS:
@@ -86,7 +104,7 @@ class Database:
 
     def _begin(self, *, writing: bool) -> DatabaseFile:
         for _ in range(MAX_REOPENINGS):
-            file = self._file = self._file or DatabaseFile(self._path, self._step)
+            file = self._file = self._file or DatabaseFile(self._path, _connect, self._step)
             try:
                 file.begin(writing=writing)
             except sqlite3.DatabaseError:
@@ -104,6 +122,55 @@ class Database:
 def _needs_write_lock(batch: Batch) -> bool:
     """An empty batch is a health check, which a file that cannot be written should fail."""
     return not batch.operations or not all(isinstance(step, ops.READS) for step in batch.operations)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    with suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+    connection = sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None)
+    try:
+        # In WAL mode, NORMAL keeps every commit through a crash of the process, without an fsync for each.
+        connection.executescript(
+            "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
+        )
+        connection.execute("PRAGMA temp_store = MEMORY")  # Or a batch's savepoint spills to a file.
+        if not _is_laid_out(connection):
+            connection.execute("BEGIN IMMEDIATE")
+            for statement in () if _is_laid_out(connection) else SCHEMA:
+                connection.execute(statement)
+            connection.execute("COMMIT")
+        _enter_wal_mode(connection)
+        _is_laid_out(connection)  # The first read makes the log.
+    except Exception:
+        connection.close()
+        raise
+    return connection
+
+
+def _is_laid_out(connection: sqlite3.Connection) -> bool:
+    """False for an empty file. Raises for one that is not in this gateway's format."""
+    (application,) = connection.execute("PRAGMA application_id").fetchone()
+    if application != APPLICATION_ID:
+        if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise StoreError("it is another program's database")
+        return False
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version != FORMAT_VERSION:
+        raise unknown_format(version)
+    return True
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for this lock by itself, and workers start together."""
+    deadline = time.monotonic() + LOCK_TIMEOUT
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
 
 
 class Transaction:

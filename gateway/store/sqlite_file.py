@@ -1,4 +1,4 @@
-"""A connection to the SQLite file: its layout, its write lock, and what to do when the file is taken away."""
+"""A connection to the SQLite file: its write lock, and what to do when the file is taken away."""
 
 import logging
 import os
@@ -8,44 +8,31 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from gateway.store.base import FORMAT_VERSION, StoreError, unknown_format
+from gateway.store.base import StoreError
 from gateway.store.file_lock import RELEASE, SHARE, TRY, WAIT, FileLock
 
-APPLICATION_ID = int.from_bytes(b"VxGw")
 LOCK_TIMEOUT = 1.8
 WORKER_LOCK_TIMEOUT = 15
 """For a lock that another worker holds. Its thread cannot finish a transaction while its event loop is blocked."""
 LONGEST_PAUSE = 0.02
 COPY_PAGES = 1024
-SCHEMA = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY, key TEXT NOT NULL, kind INTEGER NOT NULL, expires REAL NOT NULL, value BLOB,
-        UNIQUE (key, kind))""",
-    "CREATE INDEX entries_by_expiry ON entries (expires)",
-    """CREATE TABLE counters (
-        entry INTEGER REFERENCES entries ON DELETE CASCADE, field TEXT,
-        amount INTEGER CHECK (typeof(amount) = 'integer'), PRIMARY KEY (entry, field)) WITHOUT ROWID""",
-    """CREATE TABLE members (
-        entry INTEGER REFERENCES entries ON DELETE CASCADE, member TEXT, score REAL NOT NULL,
-        PRIMARY KEY (entry, member)) WITHOUT ROWID""",
-    "CREATE INDEX members_by_score ON members (entry, score, member)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
 log = logging.getLogger(__name__)
 
 
 class DatabaseFile:
     """SQLite goes on writing to a file that was deleted, so each transaction must ask `has_moved` once it has begun."""
 
-    def __init__(self, path: Path, on_progress: Callable[[], None]) -> None:
+    def __init__(
+        self, path: Path, connect: Callable[[Path], sqlite3.Connection], on_progress: Callable[[], None]
+    ) -> None:
         self._path = path = Path(os.path.realpath(path))  # The log lies beside the file, not beside a link to it.
         self._companions = [Path(f"{path}-wal"), Path(f"{path}-shm")]
         self._on_progress = on_progress
         with self._folder_locked():
             if not _inode(path):
                 self._remove_companions()  # Other workers may still be using them, for the file that is gone.
-            self.connection = _connect(path)
+            self.connection = connect(path)
+            self.connection.execute("PRAGMA busy_timeout = 0")  # `begin` does the waiting.
             self._inodes = {each: _inode(each) for each in (path, *self._companions)}
             # Not on the other two: closing any descriptor of theirs would drop SQLite's own locks.
             self._writing = FileLock(self._companions[0])
@@ -57,7 +44,8 @@ class DatabaseFile:
                 if writing:
                     self._writing.set(SHARE)
                 self.connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                _is_laid_out(self.connection)  # A newer gateway may have upgraded the file since it was opened.
+                if not writing:
+                    self.connection.execute("PRAGMA schema_version").fetchall()  # A reader locks at its first read.
                 return
             except sqlite3.OperationalError as error:
                 self.connection.rollback()
@@ -78,7 +66,7 @@ class DatabaseFile:
             self._writing.set(RELEASE)
 
     def has_moved(self) -> bool:
-        return any(_inode(path) != inode for path, inode in self._inodes.items())
+        return any(inode is None or _inode(path) != inode for path, inode in self._inodes.items())
 
     def close(self) -> None:
         with closing(self._writing), closing(self.connection):
@@ -95,7 +83,7 @@ class DatabaseFile:
 
     def _recover(self) -> None:
         """Leave a whole database at the path. The first worker to notice writes it back, and the rest take that."""
-        with suppress(sqlite3.Error, StoreError):
+        with suppress(sqlite3.Error):
             self.connection.rollback()
             self.begin(writing=True)  # After this, every transaction sees the loss and writes nothing here.
         self.connection.rollback()
@@ -103,7 +91,9 @@ class DatabaseFile:
         with self._folder_locked():
             if _inode(self._path) not in (None, self._inodes[self._path]):
                 self._remove_companions(only_own=True)  # The old log would be replayed into the new file.
-                log.warning("The store's file %s was replaced. The new one is used from now on.", self._path)
+                log.warning(
+                    "The store's file %s was replaced, perhaps by another worker. The new one is used.", self._path
+                )
                 return
             try:
                 self._write_back()
@@ -146,53 +136,3 @@ def _inode(path: Path) -> tuple[int, int] | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return (status.st_dev, status.st_ino) if status.st_size or path.name.endswith("-wal") else None
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)
-    connection = sqlite3.connect(path, timeout=LOCK_TIMEOUT, isolation_level=None)
-    try:
-        # In WAL mode, NORMAL keeps every commit through a crash of the process, without an fsync for each.
-        connection.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
-        )
-        connection.execute("PRAGMA temp_store = MEMORY")  # Or a batch's savepoint spills to a file.
-        if not _is_laid_out(connection):
-            connection.execute("BEGIN IMMEDIATE")
-            for statement in () if _is_laid_out(connection) else SCHEMA:
-                connection.execute(statement)
-            connection.execute("COMMIT")
-        _enter_wal_mode(connection)
-        _is_laid_out(connection)  # The first read makes the log.
-        connection.execute("PRAGMA busy_timeout = 0")  # `begin` does the waiting.
-    except Exception:
-        connection.close()
-        raise
-    return connection
-
-
-def _is_laid_out(connection: sqlite3.Connection) -> bool:
-    """False for an empty file. Raises for one that is not in this gateway's format."""
-    (application,) = connection.execute("PRAGMA application_id").fetchone()
-    if application != APPLICATION_ID:
-        if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            raise StoreError("it is another program's database")
-        return False
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version != FORMAT_VERSION:
-        raise unknown_format(version)
-    return True
-
-
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for this lock by itself, and workers start together."""
-    deadline = time.monotonic() + LOCK_TIMEOUT
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.005)
