@@ -79,7 +79,7 @@ def upgrade(release, seen, dump, store_url, spawn, tmp_path):
         now = seen["time"] + seconds
         dump.load(release, now)
         (tmp_path / "sitecustomize.py").write_text(CLOCK.format(now - time.time()))
-        gateway = spawn(env={"PYTHONPATH": str(tmp_path)}, store=store_url, **seen["settings"], **settings)
+        gateway = spawn(env={"PYTHONPATH": str(tmp_path)}, store=store_url, **seen["settings"] | settings)
         gateway.http.headers["x-api-key"] = "ada"
         return gateway
 
@@ -166,12 +166,14 @@ def test_old_records_make_room_for_new_ones(upgrade, seen, dump, vertex):
     assert (states[-1][0], states[-1][-1]) == (404, 200)
 
 
-def test_an_old_conversation_that_is_continued_outlasts_a_flood(upgrade, seen, vertex):
-    gateway = upgrade(0, responses={"store_mb": 0.04})
-    conversation = continue_and_check(gateway, vertex, seen["conversations"][0])
-    for _ in range(4):
-        create(gateway, model=OPEN, input="x" * 4000)
-        conversation = continue_and_check(gateway, vertex, conversation)
+def test_an_old_conversation_that_is_continued_keeps_its_history_when_old_records_go(upgrade, seen, vertex):
+    gateway = upgrade(0, responses={"store_mb": 0.025}, keys=tasks.named_keys(ada={}, bob={}))
+    continued = seen["conversations"][0]
+    continued = continue_and_check(gateway, vertex, continued)
+    for _ in range(10):
+        create(gateway, model=OPEN, input="Hi", headers={"x-api-key": "bob"})
+    assert statuses(gateway, continued)[0] == 404  # It was the first to be written.
+    continue_and_check(gateway, vertex, continued)
 
 
 def test_old_records_expire_and_leave_nothing(upgrade, seen, dump):
