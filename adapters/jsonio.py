@@ -55,15 +55,21 @@ def parse_object(data: bytes, what: str) -> tuple[Json, list[list[Any]]]:
 
 
 def levels_of(value: Any) -> list[list[Any]] | None:
-    """The values at each depth, or None if it is nested too deeply."""
-    levels: list[list[Any]] = []
-    level = [value]
+    """The values at each depth, with some keys among them. None if it is nested too deeply."""
+    levels = [level := [value]]
     for _ in range(MAX_NESTING):
         # The items of every list and object in one call, far faster than Python can walk them.
         if not (level := gc.get_referents(*level)):
             return levels
         levels.append(level)
     return None if any(isinstance(each, dict | list) for each in level) else levels
+
+
+def count_values(levels: list[list[Any]] | None, exact_above: int) -> int:
+    """Those inside the outermost. A lesser count may be too high by some keys, and is far quicker."""
+    if (count := sum(map(len, levels or ()))) <= exact_above:
+        return count
+    return sum([len(each) for level in levels or () for each in level if type(each) in (dict, list)])
 
 
 def may_hold_long_number(data: bytes) -> bool:

@@ -7,6 +7,8 @@ from adapters.errors import ApiError, invalid
 MAX_NESTING = 128
 MAX_VALUES = 250_000
 """Strings, numbers, lists and objects, at any depth."""
+MAX_ESCAPES = 12_000_000
+"""Backslashes. A body of 64 MB that is all \\uXXXX has fewer."""
 MAX_PARSED_BYTES = 128 * 1024 * 1024
 MAX_EMBEDDED_CHARACTERS = 32_000_000
 

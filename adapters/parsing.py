@@ -8,6 +8,7 @@ from adapters import jsonio
 from adapters.jsonio import Json
 from adapters.limits import (
     MAX_EMBEDDED_CHARACTERS,
+    MAX_ESCAPES,
     MAX_NESTING,
     MAX_PARSED_BYTES,
     MAX_VALUES,
@@ -29,12 +30,12 @@ _EMBEDDED = "in its tool arguments, thinking tokens and data URLs"
 def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The request body") -> tuple[Json, int]:
     """A request's body, and about how many bytes it takes in memory."""
     body, levels = jsonio.parse_object(raw, what)
-    values = sum(map(len, levels))
+    values = jsonio.count_values(levels, MAX_VALUES)
     at_most(most_values, values, "JSON values")
     check_counts(body)
     text_bytes = _text_bytes(levels, len(raw)) if len(raw) > LARGE_BODY else 2 * len(raw)
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
-    has_floats = values <= MAX_VALUES and any(float in map(type, level) for level in levels[1:])
+    has_floats = values <= MAX_VALUES and any(float in map(type, level) for level in levels[2:])
     if has_floats and jsonio.may_hold_long_number(raw):
         del body, levels
         body = jsonio.loads_exactly(raw)
@@ -46,7 +47,7 @@ class ValueCounter:
 
     def __init__(self, most: int) -> None:
         self._most = most
-        self._marks = 0
+        self._marks = self._escapes = 0
         self._in_string = False
         self._escape = b""
 
@@ -59,6 +60,8 @@ class ValueCounter:
         """The commas and opening brackets that are outside strings."""
         piece, self._escape = self._escape + piece, b""
         if b"\\" in piece:
+            self._escapes += piece.count(b"\\")
+            at_most(MAX_ESCAPES, self._escapes, "backslashes")
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
             self._escape = b"\\" if piece.endswith(b"\\") else b""
         if self._in_string and b'"' not in piece:

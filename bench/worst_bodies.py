@@ -216,7 +216,7 @@ KINDS = {
     "arguments": Kind(_arguments, _VALUES - 100, _VALUES + 2, is_translated=True),
     "fields": Kind(_unknown_fields, 9900),
     "options": Kind(_options, limits.MAX_FIELDS, limits.MAX_FIELDS + 1, is_translated=True),
-    "tools": Kind(lambda api, n: with_tools(api, [_wide(21, {"type": "string"}) for _ in range(n)]), 4096, 4097),
+    "tools": Kind(lambda api, n: with_tools(api, [_wide(22, {"type": "string"}) for _ in range(n)]), 4096, 4097),
     "references": Kind(lambda api, n: with_tools(api, [doubling() for _ in range(n)]), 1024, is_translated=True),
     "schema": Kind(
         lambda api, n: with_tools(api, [_wide(n, {})]), MAX_SUBSCHEMAS - 1, MAX_SUBSCHEMAS, is_translated=True
@@ -225,7 +225,7 @@ KINDS = {
     "namespace": Kind(_namespace, limits.MAX_TOOL_BYTES - 100_000, limits.MAX_TOOL_BYTES + 2000),
     "tool-changes": Kind(_tool_changes, 49_000),
     "text": Kind(_long_text("x"), FULL, BODY_BYTES),
-    "escapes": Kind(_long_text('"\\'), FULL // 4),
+    "escapes": Kind(_long_text('xxx"'), limits.MAX_ESCAPES - 1000, limits.MAX_ESCAPES + 1),
     "commas": Kind(_long_text(",["), FULL // 2),
     "emoji": Kind(_long_text("x", "😀"), limits.MAX_PARSED_BYTES // 4 - 1000, limits.MAX_PARSED_BYTES // 4 + 1000),
     "joined-emoji": Kind(_joined, FULL, is_translated=True),

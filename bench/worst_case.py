@@ -3,9 +3,11 @@
 The gateway has the sidecar's settings, and a key, which adds the identity guard.
 """
 
+import argparse
 import asyncio
 import gzip
 import sys
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
@@ -58,6 +60,7 @@ class Result:
     cpu: float
     peak_mb: float
     kept_mb: float
+    return_seconds: float
 
     @property
     def faults(self) -> list[str]:
@@ -100,11 +103,14 @@ def other_cases(upstream: Upstream, signed_id: str) -> Iterator[Case]:
     pictures = with_images(claude, [f"{upstream.url}/{name}.png" for name in "ab"])
     yield Case("crowd/fetched-media/15", claude.path, _as(pictures, 15), SOME_SHED, SLOW)
     crowds = [
-        ("image", "chat-n8", FULL // 4, 4), ("image", "native-gemini", 4_000_000, 32), ("image", "responses", 4_000_000, 32),
-        ("image", "task", 4_000_000, 32), ("image", "explain", 4_000_000, 32), ("emoji", "chat-claude", 2_000_000, 128),
-        ("values", "native-gemini", 240_000, 64), ("calls", "chat-gemini", 20_000, 32), ("references", "chat-openapi", 128, 32),
+        ("image", "chat-n8", FULL // 4, 4),
+        *(("image", route, 4_000_000, 32) for route in ("native-gemini", "responses", "task", "explain")),
+        ("emoji", "chat-claude", 2_000_000, 128),
+        ("values", "native-gemini", 240_000, 64),
+        ("calls", "chat-gemini", 20_000, 32),
+        ("references", "chat-openapi", 128, 32),
         ("inputs", "embeddings", 512, 16),
-    ]  # fmt: skip
+    ]
     for kind, route, amount, count in crowds:
         bodies = partial(_copies, route, kind, amount, count)
         yield Case(f"crowd/{kind}-{route}/{count}", ROUTES[route].path, bodies, SOME_SHED, SLOW)
@@ -124,10 +130,15 @@ def _as(fields: object, count: int = 1) -> Callable[[], list[bytes | None]]:
     return lambda: [orjson.dumps(fields)] * count
 
 
-def sidecar_settings() -> dict[str, Any]:
-    manifests = yaml.safe_load_all((ROOT / "config/kubernetes/sidecar.yaml").read_text())
-    (text,) = [each["data"]["settings.yaml"] for each in manifests if each["kind"] == "ConfigMap"]
-    return {name: value for name, value in yaml.safe_load(text).items() if name != "project"}
+def sidecar() -> tuple[dict[str, Any], dict[str, str]]:
+    """Its settings, and the variables that it sets for Python."""
+    manifests = {
+        each["kind"]: each for each in yaml.safe_load_all((ROOT / "config/kubernetes/sidecar.yaml").read_text())
+    }
+    settings = yaml.safe_load(manifests["ConfigMap"]["data"]["settings.yaml"])
+    del settings["project"]
+    (container,) = manifests["Deployment"]["spec"]["template"]["spec"]["initContainers"]
+    return settings, {each["name"]: each["value"] for each in container["env"] if each["name"].startswith("PYTHON")}
 
 
 class Bench:
@@ -135,6 +146,7 @@ class Bench:
         self._gateway = gateway
         self._upstream = upstream
         self.idle_mb = 0.0
+        self.patience = 140
 
     async def warm_up(self) -> str:
         """What is loaded on first use is part of the idle gateway. Gives the id of a call with 100 KB of thinking."""
@@ -165,7 +177,7 @@ class Bench:
             replies = [sender.last_reply for sender in senders]
         cpu, statuses = gateway.cpu_seconds() - cpu, Counter(status for status, _ in replies)
         error = max(replies)[1]
-        return Result(case, statuses, error, stall, cpu, gateway.peak_memory_mb(), await self._kept_mb())
+        return Result(case, statuses, error, stall, cpu, gateway.peak_memory_mb(), *await self._kept_mb())
 
     async def _stalls(self, sending: asyncio.Future[Any]) -> AsyncIterator[float]:
         """The CPU that the gateway used while each probe waited, until it has come to rest."""
@@ -181,63 +193,76 @@ class Bench:
                 if gateway.peak_memory_mb() > MOST_MEMORY_MB:
                     raise Failed(f"passed the cap, at {gateway.peak_memory_mb():.0f} MB")
 
-    async def _kept_mb(self) -> float:
-        for _ in range(30):
-            if (kept := self._gateway.memory_mb() - self.idle_mb) <= MOST_KEPT_MB or not self.idle_mb:
+    async def _kept_mb(self) -> tuple[float, float]:
+        """And how long it took to fall that far. Idle connections to Vertex close after one to two minutes."""
+        started = time.monotonic()
+        while (kept := self._gateway.memory_mb() - self.idle_mb) > MOST_KEPT_MB and self.idle_mb:
+            if time.monotonic() - started > self.patience:
+                self.patience = 2  # It has failed, and the rest need not wait to do the same.
                 break
             await asyncio.sleep(0.1)
-        return kept
+        return kept, time.monotonic() - started
 
 
 def _row(name: str, results: list[Result]) -> str:
     statuses = sum((result.statuses for result in results), Counter[int]())
     faults = [f"**{result.case.name}: {fault}**" for result in results for fault in result.faults]
-    figures = [max(getattr(result, figure) for result in results) for figure in ("stall", "cpu", "peak_mb", "kept_mb")]
+    faults[3:] = [f"and {len(faults) - 3} more"] if faults[3:] else []
+    figures = [
+        max(getattr(result, figure) for result in results)
+        for figure in ("stall", "cpu", "peak_mb", "kept_mb", "return_seconds")
+    ]
     answers = ", ".join(f"{count} × {status}" for status, count in sorted(statuses.items()))
     return report.row(name, answers, *map(report.number, figures), "; ".join(faults))
 
 
-async def measure(lab: Lab, upstream: Upstream, patterns: list[str], *, each: bool) -> bool:
-    settings = sidecar_settings() | {"identity": {"gcs_read": ["*"]}, "media": {"allowed_hosts": ["127.0.0.1"]}}
+async def measure(lab: Lab, upstream: Upstream, options: argparse.Namespace) -> bool:
+    settings, variables = sidecar()
+    settings["identity"] = {"gcs_read": ["*"]}
+    settings["media"]["allowed_hosts"] = ["127.0.0.1"]
+    lab.env |= {} if options.pymalloc else variables
     async with lab.gateway(**settings) as gateway:
         bench = Bench(gateway, upstream)
         cases = [*single_cases(), *other_cases(upstream, await bench.warm_up())]
         groups: dict[str, list[Case]] = {}
         for case in cases:
             kind, _, label = case.name.split("/")
-            if any(fnmatch(case.name, pattern) for pattern in patterns):
-                groups.setdefault(case.name if each or kind == "crowd" else f"{kind}, {label}", []).append(case)
+            if any(fnmatch(case.name, pattern) for pattern in options.only):
+                groups.setdefault(case.name if options.each or kind == "crowd" else f"{kind}, {label}", []).append(case)
         print(f"Idle: {bench.idle_mb:.0f} MB. Each figure is the worst of its routes.\n")
-        print(report.heading("Case", "Answers", "Stall, s of CPU", "CPU, s", "Peak, MB", "Kept, MB", "Faults"))
+        print(
+            report.heading("Case", "Answers", "Stall, s of CPU", "CPU, s", "Peak, MB", "Kept, MB", "After, s", "Faults")
+        )
         every: list[Result] = []
         for name, group in groups.items():
             try:
                 results = [result for case in group if (result := await bench.run(case))]
             except Failed as failure:
-                print(report.row(name, "", "", "", "", "", f"**{failure}**"))
+                print(report.row(name, *[""] * 6, f"**{failure}**"))
                 return False
             if results:
                 print(_row(name, results))
             every += results
     if not every:
         sys.exit("No case has such a name.")
-    print(_row(f"All {len(every)} cases", every).split("**")[0].rstrip(" |") + " | |")
+    print(_row(f"All {len(every)} cases", every))
     return not any(result.faults for result in every)
 
 
-async def run(patterns: list[str], *, each: bool) -> bool:
+async def run(options: argparse.Namespace) -> bool:
     with open_lab() as lab:
         lab.pin()
         async with canned(lab) as upstream:
-            return await measure(lab, upstream, patterns, each=each)
+            return await measure(lab, upstream, options)
 
 
 def main() -> None:
     parser = report.options(__doc__, "cases, as KIND/ROUTE/legal or past, such as 'tools/chat-*/legal'")
     parser.add_argument("--each", action="store_true", help="a row for each route")
+    parser.add_argument("--pymalloc", action="store_true", help="Python's own allocator, as outside the sidecar")
     options = parser.parse_args()
     isolate()
-    sys.exit(not uvloop.run(run(options.only, each=options.each)))
+    sys.exit(not uvloop.run(run(options)))
 
 
 if __name__ == "__main__":

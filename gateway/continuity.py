@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from adapters.conversation import Conversation, Message, ToolCall
 from adapters.events import Signed
 from adapters.signed import ANCHOR, SignedTurn
+from gateway.load import Hold
 from gateway.settings.root import ContinuitySettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
@@ -19,6 +20,8 @@ from gateway.store.size_cap import Entry
 
 MEGABYTE = 1024 * 1024
 ENTRY_OVERHEAD = 1200  # About what a parsed turn, its key and its receipt take in memory, beyond its text.
+MAX_RESTORED_BYTES = 64 * MEGABYTE
+"""For one request. Past this, its earliest turns go without their thinking."""
 RECORD_NOT_FOUND = "the record of an earlier turn was not found"
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ class Continuity:
             except StoreError as error:
                 log.warning("Signed thinking was not stored: %s", error)
 
-    async def restore(self, caller: str, conversation: Conversation) -> int:
+    async def restore(self, caller: str, conversation: Conversation, hold: Hold | None = None) -> int:
         """Give each turn its record, unless the client returned one. Counts the turns left unsigned."""
         turns = [
             (message, anchor)
@@ -59,19 +62,31 @@ class Continuity:
         now = time.time()
         found = {anchor: self._recent.get(caller, anchor, now) for _, anchor in turns}
         if unread := [anchor for anchor, recent in found.items() if recent is None]:
+            room = MAX_RESTORED_BYTES - sum([recent.size for recent in found.values() if recent])
             with suppress(StoreError):
-                records = await self._records.get_many(caller, unread, receipts=True)
-                for anchor, record in zip(unread, records, strict=True):
-                    found[anchor] = self._recent.put(caller, anchor, record) if record else None
+                found |= await self._read(caller, unread, room, hold)
+        if (last := found[turns[-1][1]]) and last.receipt:
+            self._records.touch(last.receipt)
         misses = 0
         for message, anchor in turns:
-            if recent := found[anchor]:
+            if recent := found.pop(anchor, None):  # Once only, or a small request could name any amount.
                 message.signed = recent.turn
             else:
                 misses += not _has_signature(message)
-        if recent and recent.receipt:
-            self._records.touch(recent.receipt)
         return misses
+
+    async def _read(self, caller: str, anchors: list[str], room: int, hold: Hold | None) -> dict[str, "RecentTurn"]:
+        """The latest of them that fit. Their sizes are read first, so that nothing is read with no room for it."""
+        wanted, size = [], 0
+        for anchor, receipt in reversed([*zip(anchors, await self._records.receipts(caller, anchors), strict=True)]):
+            if receipt.raw and size + receipt.size <= room:
+                wanted.append(anchor)
+                size += receipt.size
+        if hold:
+            hold(size)
+        wanted.reverse()  # So that the cache keeps the latest.
+        records = zip(wanted, await self._records.get_many(caller, wanted, receipts=True), strict=True)
+        return {anchor: self._recent.put(caller, anchor, record) for anchor, record in records if record}
 
     async def _after(self, caller: str, anchor: str | None) -> list[Receipt]:
         if anchor is None:

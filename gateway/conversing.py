@@ -19,7 +19,7 @@ from adapters.signed import BINDING_BETA, UNBOUND
 from adapters.translation import Translation, encode
 from adapters.usage import Usage
 from gateway import parallel, pipeline
-from gateway.continuity import RECORD_NOT_FOUND
+from gateway.continuity import RECORD_NOT_FOUND, last_anchor
 from gateway.exchange import Exchange
 from gateway.stowage import Reread, Stowage
 from gateway.vertex.client import Outbound, Reply
@@ -70,6 +70,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         self._route = route
         self._conversation = conversation
         self._shared = shared
+        self._previous_turn = last_anchor(conversation)  # Before the messages are stowed.
         self._stowage = Stowage(conversation, reread)
         self._choice = choice
         self._options = Options("", exchange.gateway.settings.labels, route.alias.prompt_cache, count)
@@ -137,7 +138,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         self._has_ended = True
         for event in events:
             if type(event) is Signed:
-                await self._exchange.gateway.continuity.remember(self._exchange.caller.name, event)
+                await self._exchange.gateway.continuity.remember(self._exchange.caller.name, event, self._previous_turn)
         yield events
 
     def usage(self, *, abandoned: bool) -> Usage | None:
@@ -223,7 +224,9 @@ async def converse(
 async def restore(exchange: Exchange, conversation: Conversation) -> None:
     """Give the conversation its signed thinking, and count what it holds beyond the request's body."""
     exchange.hold(conversation.embedded.size)
-    exchange.continuity_misses += await exchange.gateway.continuity.restore(exchange.caller.name, conversation)
+    exchange.continuity_misses += await exchange.gateway.continuity.restore(
+        exchange.caller.name, conversation, exchange.hold
+    )
 
 
 def protected(conversation: Conversation, route: Route, model: Model) -> Conversation:

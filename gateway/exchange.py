@@ -53,6 +53,8 @@ class Exchange:
         self.reply_headers: dict[str, str] = {}
         self.held = 0
         """The bytes of memory that it counts for under `limits.in_flight_mb`."""
+        self.reserved = 0
+        """The part of that which is set aside for the body that goes to Vertex."""
         self._calls = 0
 
     def hold(self, size: int) -> None:

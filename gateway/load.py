@@ -1,6 +1,7 @@
 """The requests that one worker has in flight: it sheds those beyond its caps, and ends the rest at shutdown."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from adapters.errors import ApiError
@@ -11,9 +12,11 @@ if TYPE_CHECKING:
     from gateway.exchange import Exchange
     from gateway.web.request import Request
 
+Hold = Callable[[int], None]
+"""Counts bytes of memory against a request, and raises if there is no room."""
+
 OVERLOADED = "gateway_overloaded"
 RETRY_SECONDS = 1
-LEAST_PEAK_BYTES = 1024 * 1024
 SHARE = 3
 """A caller may hold this many times what is still free: three quarters of the room, if nobody else is there."""
 
@@ -23,7 +26,6 @@ class Load:
         self.requests: set[Request] = set()
         self.bytes = 0
         self.turns = Turns()
-        self._peak_bytes = 0
         self.is_draining = False
         self._most_requests = limits.requests_in_flight
         self._most_bytes = int(limits.in_flight_mb * 1024 * 1024)
@@ -68,19 +70,10 @@ class Load:
         exchange.held += size
         self.bytes += size
         self._bytes_of[exchange.caller.name] += size
-        if self.bytes > self._peak_bytes:
-            self._peak_bytes = self.bytes
         if exchange.held > self._most_bytes // 2:
             self._oversized.add(exchange)
         elif self._oversized:
             self._oversized.discard(exchange)
-
-    def has_ebbed(self) -> bool:
-        """True once each time that the memory in use has fallen far below its peak."""
-        if self._peak_bytes < max(LEAST_PEAK_BYTES, 8 * self.bytes):
-            return False
-        self._peak_bytes = self.bytes
-        return True
 
     def is_callers_only(self, request: "Request") -> bool:
         return self._requests_of[request.caller.name] == 1

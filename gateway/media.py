@@ -25,6 +25,7 @@ from adapters.limits import MAX_URL_LENGTH
 from adapters.media_types import UNKNOWN, type_of_bytes, type_of_name
 from gateway import parallel
 from gateway.addresses import NOT_PUBLIC, public_socket
+from gateway.load import Hold
 from gateway.settings.media import MediaSettings
 
 _PARALLEL_FETCHES = 8
@@ -33,8 +34,6 @@ _READABLE = (200, 206, 416)  # The last is for an empty file.
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 Found = TypeVar("Found")
-Hold = Callable[[int], None]
-"""Counts bytes of memory against a request, and raises if there is no room."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -143,7 +143,9 @@ async def _write(exchange: Exchange, target: Target, outbound: Outbound) -> int:
     await exchange.take_turn()
     if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
         await gateway.media.verify(claims)
-    exchange.hold(written := outbound.write())
+    written = outbound.write()
+    exchange.hold(written - exchange.reserved)
+    exchange.reserved = 0
     return written
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -68,8 +69,8 @@ class Gateway:
             self.store = open_store(self.store_url)
         except StoreError as error:
             raise SetupError(f"store: {error}.") from None
-        self.continuity = Continuity(self.store, settings.continuity)
-        self.responses = StoredResponses(self.store, settings.responses)
+        self.continuity = Continuity(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
+        self.responses = StoredResponses(self.store, settings.responses, partial(self.metrics.evicted, "responses"))
         self.ledger = Ledger(self.store)
         self.limiter = Limiter(self.store, self.ledger)
         self.tasks = Tasks(self)

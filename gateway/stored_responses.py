@@ -9,17 +9,18 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-import orjson
-
 from adapters.errors import CONTEXT_OVERFLOW, ApiError, invalid
 from adapters.fronts.responses.ids import item_id, response_of
-from adapters.jsonio import Json
+from adapters.jsonio import Json, Packed, count_values, dumps, levels_of, loads, trimmed
+from adapters.limits import MAX_VALUES
+from adapters.parsing import BYTES_PER_VALUE
 from gateway.continuity import MEGABYTE
+from gateway.exchange import Exchange
 from gateway.settings.responses import ResponsesSettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
@@ -90,17 +91,19 @@ class StoredResponses:
         cap = Cap(int(settings.store_mb * MEGABYTE), "responses.store_mb", on_evict, self.renewal)
         self.sealed = SealedRecords(store, KIND, cap)
 
-    def of(self, caller: str) -> "Archive":
-        return Archive(self, caller)
+    def of(self, exchange: Exchange) -> "Archive":
+        return Archive(self, exchange)
 
 
 class Archive:
     """One caller's responses, for the length of one request."""
 
-    def __init__(self, stored: StoredResponses, caller: str) -> None:
+    def __init__(self, stored: StoredResponses, exchange: Exchange) -> None:
         self._stored = stored
-        self._caller = caller
-        self._room = stored.most
+        self._exchange = exchange
+        self._caller = exchange.caller.name
+        self._size = self._values = 0
+        """Of what has been read."""
         self._by_key: dict[str, Record] = {}
         self._by_id: dict[str, Record] = {}
 
@@ -111,10 +114,8 @@ class Archive:
         return self._by_id[response_id]
 
     async def delete(self, response_id: str) -> None:
-        try:
+        with _reaching_the_store():
             found = await self._stored.sealed.delete(self._caller, response_id)
-        except StoreError as error:
-            raise _unavailable(error) from None
         if not found:
             raise _not_found(response_id)
 
@@ -188,20 +189,24 @@ class Archive:
             record.follow(parent)
             if not record.previous_id:
                 record.items = record.items[parent.input_count :]
+        await self._exchange.take_turn()
         key = Entry(record.id, record.key.encode(), self._stored.ttl)
         await self._stored.sealed.put(self._caller, self._entry(record), key, after=after)
 
     async def _repeated(self, record: Record) -> Record | None:
         """Agents resend the whole history in each turn. The start that an earlier request had is not stored again."""
         items = record.items
-        whole = orjson.dumps(items)
+        await self._exchange.take_turn()
+        whole = dumps(items)
         record.input_count, record.input_digest = len(items), _digest(whole)
+        is_worth_sharing = len(whole) >= WORTH_SHARING
+        del whole
         parent_id = next(filter(None, (response_of(item.get("id")) for item in reversed(items))), None)
-        if parent_id is None or len(whole) < WORTH_SHARING:
+        if parent_id is None or not is_worth_sharing:
             return None
         await self._find([parent_id])
         parent = self._by_id.get(parent_id)
-        return parent if parent and parent.input_digest == _digest(orjson.dumps(items[: parent.input_count])) else None
+        return parent if parent and parent.input_digest == _digest(dumps(items[: parent.input_count])) else None
 
     async def _renew(self, last: Record) -> list[Receipt]:
         """Make it and its ancestors last as long as a response made now, and give what that one is to follow.
@@ -238,7 +243,7 @@ class Archive:
 
     def _entry(self, record: Record) -> Entry:
         """A record outlives every response that leans on it."""
-        return Entry(record.key, orjson.dumps(record), self._stored.ttl + self._stored.renewal, record._receipt)
+        return Entry(record.key, dumps(record), self._stored.ttl + self._stored.renewal, record._receipt)
 
     async def _chain(self, last: Record) -> list[Record] | None:
         """From the first ancestor to `last`. None if one is missing."""
@@ -253,31 +258,41 @@ class Archive:
     async def _find(self, response_ids: list[str]) -> None:
         unread = [each for each in dict.fromkeys(response_ids) if each not in self._by_id]
         keys = [key.data.decode() for key in await self._read(unread)]
-        await self._load(keys, receipts=True)
+        await self._load(keys)
         self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
 
-    async def _load(self, keys: list[str], *, receipts: bool = False) -> None:
-        for each in await self._read([key for key in keys if key not in self._by_key], receipts=receipts):
-            record = Record(**orjson.loads(each.data), _receipt=each.receipt)
+    async def _load(self, keys: list[str]) -> None:
+        """Their sizes are read first, so that nothing is read with no room for it."""
+        if not (keys := [key for key in keys if key not in self._by_key]):
+            return
+        with _reaching_the_store():
+            receipts = dict(zip(keys, await self._stored.sealed.receipts(self._caller, keys), strict=True))
+        self._size += (size := sum([receipt.size for receipt in receipts.values()]))
+        if self._size > self._stored.most:
+            raise _too_large("the limit (responses.conversation_mb)")
+        self._exchange.hold(size)
+        for each in await self._read(keys):
+            await self._exchange.take_turn()
+            record = Record(**loads(each.data))
+            record._receipt = receipts[record.key] if receipts[record.key].raw else None
             self._by_key[record.key] = record
+            self._count(record)
 
-    async def _read(self, names: list[str], *, receipts: bool = False) -> list[Unsealed]:
+    def _count(self, record: Record) -> None:
+        """Each response repeats its request's tools and format. Only a later `GET` needs those, and as they are."""
+        for name, value in record.response.items():
+            if name != "output" and value and isinstance(value, dict | list):
+                record.response[name] = Packed(trimmed(dumps(value)))
+        values = count_values(levels_of(record.items + record.response["output"]), MAX_VALUES - self._values)
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise _too_large(f"{MAX_VALUES:,} JSON values")
+        self._exchange.hold(values * BYTES_PER_VALUE)
+
+    async def _read(self, names: list[str]) -> list[Unsealed]:
         """Those that are there."""
-        found: list[Unsealed] = []
-        for start in range(0, len(names), STRIDE):
-            try:
-                records = await self._stored.sealed.get_many(
-                    self._caller, names[start : start + STRIDE], receipts=receipts
-                )
-            except StoreError as error:
-                raise _unavailable(error) from None
-            page = [record for record in records if record]
-            self._room -= sum([len(record.data) for record in page])
-            if self._room < 0:
-                message = "The stored conversation is larger than the limit (responses.conversation_mb)."
-                raise invalid(message, "input", CONTEXT_OVERFLOW)
-            found += page
-        return found
+        with _reaching_the_store():
+            return [record for record in await self._stored.sealed.get_many(self._caller, names) if record]
 
 
 def _inputs(chain: list[Record], *, signed: bool) -> list[Json]:
@@ -297,6 +312,14 @@ def _not_found(response_id: str) -> ApiError:
     return ApiError(404, f"Response with id {response_id[:100]!r} not found.", "not_found")
 
 
-def _unavailable(error: StoreError) -> ApiError:
-    log.warning("Stored responses cannot be reached: %s", error)
-    return ApiError(503, "The gateway's store cannot be reached.", "store_unavailable", retry_after=1)
+def _too_large(limit: str) -> ApiError:
+    return invalid(f"The stored conversation is larger than {limit}.", "input", CONTEXT_OVERFLOW)
+
+
+@contextmanager
+def _reaching_the_store() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        log.warning("Stored responses cannot be reached: %s", error)
+        raise ApiError(503, "The gateway's store cannot be reached.", "store_unavailable", retry_after=1) from None

@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gateway.heap import tune_malloc
 from gateway.imports import skip_httpx_cli
 
 if TYPE_CHECKING:  # A new worker imports this module first, and must not import httpx yet.
@@ -72,6 +73,7 @@ def _feed(pipe: Connection, gateway: "Gateway") -> None:
 
 def _work(pipe: Connection, listener: socket.socket, operations: socket.socket | None, metrics: Path) -> None:
     skip_httpx_cli()
+    tune_malloc()
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
         from gateway.services import Gateway
         from gateway.worker import Worker

@@ -26,11 +26,12 @@ class Turns:
         asyncio.get_running_loop().call_soon(self._end_round, caller)
 
     def _end_round(self, caller: str) -> None:
-        if caller in self._ended:
+        if time.monotonic() - self._began[caller] >= SLICE_SECONDS:
             asyncio.get_running_loop().call_later(GAP_SECONDS, self._end_slice, caller)
         else:
             del self._began[caller]
 
     def _end_slice(self, caller: str) -> None:
         del self._began[caller]
-        self._ended.pop(caller).set()
+        if ended := self._ended.pop(caller, None):
+            ended.set()

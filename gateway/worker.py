@@ -15,7 +15,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.app import create_app
-from gateway.collector import return_memory, spare_the_program, tidy
+from gateway.collector import spare_the_program, tidy
+from gateway.heap import Heap
 from gateway.routes.health import operations_app
 from gateway.services import Gateway
 from gateway.web.connection import Connection
@@ -82,13 +83,13 @@ class Worker(uvicorn.Server):
             await self._operating
 
     async def _patrol(self) -> None:
-        parent = multiprocessing.parent_process()
+        parent, heap = multiprocessing.parent_process(), Heap()
+        heap.trim_if_grown(0)  # Notes the size at rest.
         while True:
             await asyncio.sleep(PATROL_SECONDS)
             tidy()
             self._gateway.media.expire()
-            if self._gateway.load.has_ebbed():
-                return_memory()
+            heap.trim_if_grown(self._gateway.load.bytes)
             now = time.monotonic()
             for connection in _connections(self) + _connections(self._operations):
                 if connection.is_stalled(now, self._limits):

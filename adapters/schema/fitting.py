@@ -1,11 +1,12 @@
 """Fitted schemas, remembered: an agent sends the same tools with every turn."""
 
+from array import array
 from dataclasses import dataclass
 
 import orjson
 from cachetools import LRUCache
 
-from adapters.jsonio import Json, Packed, dumps, levels_of, loads, trimmed
+from adapters.jsonio import Json, Packed, count_values, dumps, levels_of, loads, trimmed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read
@@ -19,7 +20,7 @@ COPIED_BYTES_PER_REQUEST = 512 * 1024
 CACHE_BYTES = 8 * 1024 * 1024
 BYTES_PER_SLICE = 100_000
 """Reading and writing this much of new schemas takes some tens of milliseconds."""
-_BYTES_PER_ENTRY = 600
+_BYTES_PER_ENTRY = 1500
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Outcome:
 Key = tuple[bytes, Dialect, bool, int]
 Progress = dict[Key, Outcome]
 _cache: LRUCache[Key, Outcome] = LRUCache(CACHE_BYTES, getsizeof=lambda outcome: outcome.size)
+_seen = array("q", bytes(8 * 16_384))
+"""The hashes of recent keys, each in the slot that it points to."""
 
 
 class FittingPaused(Exception):
@@ -74,7 +77,7 @@ class Fitter:
 
     def _fit_anew(self, key: Key) -> Outcome:
         if self._progress is not None:
-            if key in self._progress:  # Other requests have pushed it out of the cache.
+            if key in self._progress:
                 return self._progress[key]
             if self._work and self._work + len(key[0]) > BYTES_PER_SLICE:
                 raise FittingPaused
@@ -82,9 +85,16 @@ class Fitter:
         self._work += outcome.size
         if self._progress is not None:
             self._progress[key] = outcome
-        if outcome.size <= CACHE_BYTES // 8:
+        if outcome.size <= CACHE_BYTES // 8 and _is_repeated(key):
             _cache[key] = outcome
         return outcome
+
+
+def _is_repeated(key: Key) -> bool:
+    """Only a schema that comes again is cached, so a flood of new ones cannot push out everyone else's."""
+    slot = (digest := hash(key)) % len(_seen)
+    before, _seen[slot] = _seen[slot], digest
+    return before == digest
 
 
 def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int) -> Outcome:
@@ -106,7 +116,7 @@ def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int)
 def _parsed(source: bytes) -> Json:
     if len(source) > MAX_SCHEMA_BYTES:
         raise SchemaError(f"The schema at # is larger than {MAX_SCHEMA_BYTES:,} bytes.")
-    if sum(map(len, levels_of(orjson.loads(source)) or ())) > MAX_SCHEMA_VALUES:
+    if count_values(levels_of(orjson.loads(source)), MAX_SCHEMA_VALUES) > MAX_SCHEMA_VALUES:
         raise SchemaError(f"The schema at # has more than {MAX_SCHEMA_VALUES:,} JSON values.")
     schema: Json = loads(source)
     return schema

@@ -14,8 +14,9 @@ data:
     project: PROJECT_ID
     limits:
       in_flight_mb: 192 # A quarter of the container's memory.
-    responses:
-      conversation_mb: 64
+    responses: {conversation_mb: 64}
+    continuity: {cache_mb: 8}
+    media: {cache_bytes: 8000000}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -39,6 +40,7 @@ spec:
           args: [serve, --config, /etc/vertex-gateway/settings.yaml]
           env:
             - {name: GATEWAY_OPS_PORT, value: "9464"}
+            - {name: PYTHONMALLOC, value: malloc} # Gives more memory back after a large request, for a little CPU.
           ports:
             - {name: operations, containerPort: 9464}
           startupProbe:

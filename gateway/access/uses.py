@@ -170,6 +170,8 @@ def _use(kind: _Kind | str, name: str, value: Any, access: str, urls: Urls) -> U
         return None
     if kind is _OTHER and not (_URL.match(start) or _RESOURCE.match(value)):
         return None
+    if kind is _Kind.MODEL and "/" not in value and not value.strip().isdigit():
+        return None
     urls.add(value)
     if kind is _Kind.MODEL and (endpoint := _ENDPOINT.fullmatch(value.strip())):
         return Use("endpoints", endpoint[1] or endpoint[2] or value)

@@ -6,6 +6,7 @@ import typer
 
 from gateway.cli.options import Config, Demo
 from gateway.collector import collect_seldom
+from gateway.heap import tune_malloc
 from gateway.settings.source import Source
 
 
@@ -18,6 +19,7 @@ def serve(
 ) -> None:
     """Run the gateway."""
     collect_seldom()
+    tune_malloc()
     from gateway import server
 
     source = Source(config, {"host": host, "port": port, "workers": workers})

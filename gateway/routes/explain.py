@@ -25,7 +25,7 @@ async def explain_request(request: Request) -> Response:
         gateway.settings,
         gateway.identity if gateway.keyring else None,
         gateway.continuity,
-        gateway.responses.of(request.caller.name),
+        gateway.responses.of(request),
         request.header("anthropic-beta"),
         request.header("anthropic-version"),
         request.take_turn,

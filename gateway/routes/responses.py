@@ -87,7 +87,7 @@ async def list_input_items(request: Request) -> Response:
 
 
 def _archive(request: Request) -> Archive:
-    return request.gateway.responses.of(request.caller.name)
+    return request.gateway.responses.of(request)
 
 
 _ONE = "/v1/responses/{response_id}"

@@ -37,9 +37,14 @@ class Blob:
 class Scanner:
     def __init__(self) -> None:
         self.count = 0
-        self._skeleton: list[bytes] = []
+        self._skeleton = bytearray()
         self._rest = b""
         self._is_inside = False
+
+    @property
+    def size(self) -> int:
+        """Of all that is not a blob."""
+        return len(self._skeleton)
 
     def feed(self, chunk: bytes) -> Iterator[tuple[int, bytes]]:
         """Pieces of blobs, perhaps empty, each with its blob's number. No piece ends inside an escape."""
@@ -51,21 +56,21 @@ class Scanner:
                 at = end
                 if data[end : end + 1] != b'"':
                     break
-                self._skeleton.append(b'"')
+                self._skeleton += b'"'
                 self._is_inside, at = False, end + 1
             opening = _OPENING.search(data, at)
             end = opening.end() if opening else max(at, len(data) - _LONGEST_OPENING)
-            self._skeleton.append(data[at:end])
+            self._skeleton += data[at:end]
             at = end
             if not opening:
                 break
-            self._skeleton.append(b"%d" % self.count)
+            self._skeleton += b"%d" % self.count
             self._is_inside = True
             self.count += 1
         self._rest = data[at:]
 
     def skeleton(self) -> bytes:
-        return b"".join([*self._skeleton, self._rest])
+        return bytes(self._skeleton) + self._rest
 
 
 def _end_of_text(data: bytes, start: int) -> int:

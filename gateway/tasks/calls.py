@@ -144,6 +144,7 @@ class Fetch(About[Reading]):
                     blob.pieces = None
                 elif blob.pieces is not None:
                     blob.pieces.append(piece)
+            reply.check_size(scanner.size)
         yield Reading(_interaction(scanner.skeleton()), blobs)
 
 
@@ -163,6 +164,7 @@ class FetchBlobs(About[tuple[int, bytes]]):
             for number, piece in scanner.feed(chunk):
                 if piece and number in self._wanted:
                     yield number, piece
+            reply.check_size(scanner.size)
 
 
 class Resume(About[Json]):

@@ -73,6 +73,7 @@ class Order:
 
 async def read_order(request: Request) -> Order:
     given = interactions.read_request(await request.json(may_join=True))
+    await request.take_turn()
     field = "agent" if "agent" in given else "model"
     previous = await _previous(request, given.get("previous_interaction_id"))
     route = request.route = route_for(

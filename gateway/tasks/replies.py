@@ -4,11 +4,9 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
-import orjson
-
 from adapters import interactions
 from adapters.errors import ApiError, bad_reply
-from adapters.jsonio import Json
+from adapters.jsonio import Json, dumps
 from adapters.sse import DONE, frame
 from gateway.tasks import calls
 from gateway.tasks.blobs import around_blobs
@@ -47,7 +45,7 @@ def with_blobs(
     """A document that holds the reading's interaction, with its media put back."""
     if reading is None:
         return json_response(document)
-    texts, numbers = around_blobs(orjson.dumps(document))
+    texts, numbers = around_blobs(dumps(document))
     length = sum(map(len, texts)) + sum(reading.blobs[number].length for number in numbers)
     before: dict[int, bytes] = {}  # For each blob that was not kept, the bytes since the last such blob.
     run = [texts[0]]

@@ -73,12 +73,14 @@ class Metrics:
         self.misses = Counter("gateway_continuity_misses_total", "Turns whose signed thinking was lost or rejected.")
         self.tasks = Counter("gateway_tasks_finished_total", "Background tasks that have ended.", ("status",))
         self.tasks.values.update({("completed",): 0, ("failed",): 0})  # A rate misses a series' first step.
+        self.evictions = Counter("gateway_store_evictions_total", "Conversations evicted from a full store.", ("kind",))
+        self.evictions.values.update({("responses",): 0, ("thinking",): 0})
         self.dropped_lines = Counter("gateway_log_lines_dropped_total", "Log lines that standard output did not take.")
         self._totals = [each for each in vars(self).values() if isinstance(each, Instrument)]
         self._gauges: list[Instrument] = [
             Gauge("gateway_target_healthy", "0 from a cool-down until a probe succeeds.", self._health, _TARGET, min),
             Gauge("gateway_requests_in_flight", "Requests being served.", lambda: {(): len(load.requests)}),
-            Gauge("gateway_request_bytes_in_flight", "The size of their bodies.", lambda: {(): load.bytes}),
+            Gauge("gateway_request_bytes_in_flight", "The memory that they hold.", lambda: {(): load.bytes}),
             Gauge("gateway_asyncio_tasks", "Live asyncio tasks.", lambda: {(): len(asyncio.all_tasks())}),
             Gauge("gateway_workers", "Worker processes that are running.", lambda: {(): 1}),
             Gauge(
@@ -116,6 +118,9 @@ class Metrics:
     def task_finished(self, status: str) -> None:
         """`status` is one of a task's few final states."""
         self.tasks.values[status,] += 1
+
+    def evicted(self, kind: str, conversations: int) -> None:
+        self.evictions.values[kind,] += conversations
 
     async def scrape(self) -> bytes:
         """Every worker's metrics, in Prometheus's text format."""

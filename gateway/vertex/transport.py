@@ -1,7 +1,6 @@
 """An httpx transport over aiohttp's pool. httpx's own costs several times the CPU, and collapses under load."""
 
 import asyncio
-import io
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator
@@ -17,7 +16,8 @@ IDLE_CONNECTION_SECONDS = 60
 UNDRAINED_BODY = 32 * 1024
 """aiohttp may wait for a larger one to be read, and does not time that."""
 LARGE_BODY = 1024 * 1024
-"""A larger one is given as a file, which is encrypted in pieces while other requests go on."""
+"""A larger one is given in pieces, which are encrypted while other requests go on."""
+PIECE_BYTES = 256 * 1024
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
@@ -29,14 +29,17 @@ class PoolTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, proxy = _route(str(request.url))
         session, content = self._session or self._open(), request.read()
+        headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
+        if is_large := len(content) > LARGE_BODY:
+            headers.append(("content-length", str(len(content))))
         patience = request.extensions["timeout"]["read"]
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT + patience) if len(content) > UNDRAINED_BODY else nullcontext():
                 response = await session.request(
                     request.method,
                     url,
-                    data=io.BytesIO(content) if len(content) > LARGE_BODY else content or None,
-                    headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+                    data=_pieces(content) if is_large else content or None,
+                    headers=headers,
                     allow_redirects=False,
                     proxy=proxy,
                     timeout=_timeout(patience),
@@ -77,6 +80,13 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._response.release()  # An unfinished reply's connection is closed, which cancels the call.
+
+
+async def _pieces(content: bytes) -> AsyncIterator[bytes]:
+    """aiohttp would copy the whole of a file in memory."""
+    for start in range(0, len(content), PIECE_BYTES):
+        yield content[start : start + PIECE_BYTES]
+        await asyncio.sleep(0)
 
 
 def _translate(error: Exception) -> httpx.TransportError:

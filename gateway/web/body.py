@@ -8,6 +8,9 @@ from adapters.parsing import LARGE_BODY, ValueCounter
 if TYPE_CHECKING:
     from gateway.exchange import Exchange
 
+COPIES = 2
+"""One parsed and one written for Vertex. Room for both is taken now, so that a refusal comes before the work."""
+
 
 class Body:
     __slots__ = ("_counter", "_exchange", "_most_mb", "_most_values", "_pieces", "size")
@@ -28,7 +31,7 @@ class Body:
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
         self.check_size(self.size)
-        self._exchange.hold(len(piece))
+        self._exchange.hold(COPIES * len(piece))
         self._pieces.append(piece)
         if self._counter:
             self._counter.feed(piece)

@@ -14,7 +14,7 @@ from adapters.jsonio import Json
 from adapters.limits import MAX_VALUES
 from adapters.parsing import read_body
 from gateway.exchange import Exchange
-from gateway.web.body import Body
+from gateway.web.body import COPIES, Body
 from gateway.web.compression import Decompressor
 from gateway.web.connection import Connection
 
@@ -76,7 +76,7 @@ class Request(Exchange):
         """
         body, declared = Body(self, most_values), int(self.headers.get(b"content-length", 0))
         body.check_size(declared)
-        self.gateway.load.require_room(self, declared)  # What is only promised reserves nothing, but must fit.
+        self.gateway.load.require_room(self, COPIES * declared)  # What is only promised reserves nothing, but must fit.
         encoding = (self.header("content-encoding") or "identity").lower()
         decompressor = None if encoding == "identity" else Decompressor(encoding)
         must_look = self.caller.settings.is_limited and not (may_join and self.gateway.load.is_callers_only(self))
@@ -96,7 +96,7 @@ class Request(Exchange):
                 await self.take_turn()
         if decompressor:
             decompressor.close()
-        self._body_held = body.size
+        self._body_held = self.reserved = body.size
         self.watch()
         await self.take_turn()
         return body.take()

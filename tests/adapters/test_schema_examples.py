@@ -192,7 +192,8 @@ def test_a_huge_pattern_is_refused():
         violation({"pattern": "((a{1000}){1000}){1000}"}, "a")
 
 
-def test_an_equal_schema_is_fitted_once():
+def test_a_schema_that_comes_again_is_not_fitted_a_third_time():
+    as_tool(an_object(a=STRING), "gemini")
     assert as_tool(an_object(a=STRING), "gemini").encoded is as_tool(an_object(a=dict(STRING)), "gemini").encoded
 
 

@@ -187,3 +187,14 @@ def test_an_images_signature_goes_back_with_it(gateway, vertex):
         messages=[{"role": "user", "content": "A cat"}, made, {"role": "user", "content": "Bigger"}],
     )
     assert vertex.requests()[1]["body"]["contents"][1]["parts"] == [part]
+
+
+def test_a_loop_in_use_keeps_all_its_thinking_in_a_full_store(serve, vertex):
+    gateway = serve(continuity={"cache_mb": 0, "store_mb": 0.02})
+    messages = [{"role": "user", "content": "[turns=8]"}]
+    for _ in range(8):
+        step(gateway.openai(), GEMINI, messages)
+        for _ in range(4):
+            first_turn(gateway, GEMINI)
+    assert "x-gateway-adjusted" not in resume(gateway, GEMINI, messages).headers
+    assert vertex.stats()["sentinels"] == 0

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.access.keys import ANONYMOUS, Caller
+from gateway.exchange import Exchange
 from gateway.stored_responses import StoredResponses
 from tests.responses.client import create, post, read, user
 from tests.responses.test_stored import said
@@ -126,7 +128,7 @@ def test_a_response_that_cannot_be_kept_evicts_nothing(gateway, size):
 def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(capped, vertex):
     slow, other = capped(), capped()
     second = say(slow, "Two", after=say(slow, "One"))
-    archive = slow.parts.responses.of("ada")
+    archive = slow.parts.responses.of(Exchange(slow.parts, "responses", Caller("ada", ANONYMOUS.settings)))
     save = archive.save
 
     async def save_after_a_flood(*given):
@@ -135,7 +137,7 @@ def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(cappe
         assert kept(other, second) == [False]
         return await save(*given)
 
-    archive.save, slow.parts.responses.of = save_after_a_flood, lambda caller: archive
+    archive.save, slow.parts.responses.of = save_after_a_flood, lambda exchange: archive
     say(other, "Four", after=say(slow, "Three", after=second))
     assert said(vertex) == ["One", "Two", "Three", "Four"]
 
