@@ -16,6 +16,7 @@ Packed = orjson.Fragment
 
 MAX_FIELD_NAME = 64
 """Longer than any of Vertex's. Changing the case of a name takes quadratic time."""
+_CONTAINERS = (dict, list)
 _SAFE_DIGITS = 15
 """A float keeps any number of this many."""
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -55,7 +56,10 @@ def parse_object(data: bytes, what: str) -> tuple[Json, list[list[Any]]]:
 
 
 def levels_of(value: Any) -> list[list[Any]] | None:
-    """The values at each depth, with some keys among them. None if it is nested too deeply."""
+    """The values at each depth, with some keys among them. None if it is nested too deeply.
+
+    Only for what orjson has just read: from a `LongNumber` it would go on into its class.
+    """
     levels = [level := [value]]
     for _ in range(MAX_NESTING):
         # The items of every list and object in one call, far faster than Python can walk them.
@@ -65,11 +69,12 @@ def levels_of(value: Any) -> list[list[Any]] | None:
     return None if any(isinstance(each, dict | list) for each in level) else levels
 
 
-def count_values(levels: list[list[Any]] | None, exact_above: int) -> int:
-    """Those inside the outermost. A lesser count may be too high by some keys, and is far quicker."""
-    if (count := sum(map(len, levels or ()))) <= exact_above:
-        return count
-    return sum([len(each) for level in levels or () for each in level if type(each) in (dict, list)])
+def count_values(value: Any) -> int:
+    """Those inside it, at any depth."""
+    containers = [value] if type(value) in _CONTAINERS else []
+    for each in containers:  # Grows as it is read.
+        containers += [item for item in (each.values() if type(each) is dict else each) if type(item) in _CONTAINERS]
+    return sum(map(len, containers))
 
 
 def may_hold_long_number(data: bytes) -> bool:

@@ -30,7 +30,8 @@ _EMBEDDED = "in its tool arguments, thinking tokens and data URLs"
 def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The request body") -> tuple[Json, int]:
     """A request's body, and about how many bytes it takes in memory."""
     body, levels = jsonio.parse_object(raw, what)
-    values = jsonio.count_values(levels, MAX_VALUES)
+    if (values := sum(map(len, levels))) > most_values:  # Too high by some keys, but far quicker.
+        values = jsonio.count_values(body)
     at_most(most_values, values, "JSON values")
     check_counts(body)
     text_bytes = _text_bytes(levels, len(raw)) if len(raw) > LARGE_BODY else 2 * len(raw)

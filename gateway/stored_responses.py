@@ -16,7 +16,7 @@ from itertools import pairwise
 
 from adapters.errors import CONTEXT_OVERFLOW, ApiError, invalid
 from adapters.fronts.responses.ids import item_id, response_of
-from adapters.jsonio import Json, Packed, count_values, dumps, levels_of, loads, trimmed
+from adapters.jsonio import Json, Packed, count_values, dumps, loads, trimmed
 from adapters.limits import MAX_VALUES
 from adapters.parsing import BYTES_PER_VALUE
 from gateway.continuity import MEGABYTE
@@ -283,7 +283,7 @@ class Archive:
         for name, value in record.response.items():
             if name != "output" and value and isinstance(value, dict | list):
                 record.response[name] = Packed(trimmed(dumps(value)))
-        values = count_values(levels_of(record.items + record.response["output"]), MAX_VALUES - self._values)
+        values = count_values(record.items + record.response["output"])
         self._values += values
         if self._values > MAX_VALUES:
             raise _too_large(f"{MAX_VALUES:,} JSON values")

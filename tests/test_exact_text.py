@@ -105,6 +105,13 @@ def test_numbers_in_a_stored_response(gateway, vertex):
     assert ARGUMENTS in gateway.http.get(f"/v1/responses/{stored['id']}/input_items").text
 
 
+def test_numbers_in_geminis_options(recorded):
+    gateway, sent = recorded
+    body = json.dumps(question("chat", GEMINI, google={"image_config": "#"})).replace('"#"', ARGUMENTS)
+    gateway.http.post(PATHS["chat"], content=body)
+    assert ARGUMENTS in sent[0]
+
+
 def test_a_knob_with_many_digits_is_still_a_number(gateway, vertex):
     body = json.dumps(question("chat", OPEN, temperature="@", metadata={"a": 0.5})).replace(
         '"@"', "0.69999999999999996"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 from cachetools import LRUCache
 
-from adapters.jsonio import Json, Packed, count_values, dumps, levels_of, loads, trimmed
+from adapters.jsonio import Json, Packed, count_values, dumps, loads, trimmed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read
@@ -116,7 +116,7 @@ def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int)
 def _parsed(source: bytes) -> Json:
     if len(source) > MAX_SCHEMA_BYTES:
         raise SchemaError(f"The schema at # is larger than {MAX_SCHEMA_BYTES:,} bytes.")
-    if count_values(levels_of(orjson.loads(source)), MAX_SCHEMA_VALUES) > MAX_SCHEMA_VALUES:
+    if len(source) > MAX_SCHEMA_VALUES and count_values(orjson.loads(source)) > MAX_SCHEMA_VALUES:
         raise SchemaError(f"The schema at # has more than {MAX_SCHEMA_VALUES:,} JSON values.")
     schema: Json = loads(source)
     return schema

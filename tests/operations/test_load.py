@@ -26,11 +26,11 @@ def test_requests_beyond_the_cap_are_shed_and_probes_are_not(serve, vertex):
 
 
 def test_bytes_count_from_their_arrival_until_their_request_ends(serve, vertex):
-    gateway = serve(limits={"in_flight_mb": 1})
+    gateway = serve(limits={"in_flight_mb": 2})
     large = "x" * 600_000
     with connect(gateway.url) as promiser:
         promiser.sendall(head(1_000_000) + b"{")
-        wait_until(lambda: measure(gateway, BYTES) == 1)
+        wait_until(lambda: measure(gateway, BYTES) == 2)
         vertex.script({"stall": 3600})
         with open_stream(gateway.url, large):
             wait_until(lambda: vertex.stats()["requests"] == 1)
@@ -39,7 +39,7 @@ def test_bytes_count_from_their_arrival_until_their_request_ends(serve, vertex):
             assert undeclared.status_code == 503
             assert gateway.chat().status_code == 200
     wait_until(lambda: measure(gateway, BYTES) == 0)
-    assert gateway.chat(say=large * 2, max_tokens=500).status_code == 200  # Alone, it may pass the cap.
+    assert gateway.chat(say=large * 4, max_tokens=500).status_code == 200  # Alone, it may pass the cap.
 
 
 def test_2000_streams_fit_the_defaults_from_a_low_file_limit(spawn, vertex):

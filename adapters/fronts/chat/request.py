@@ -10,7 +10,7 @@ from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
 from adapters.fronts.validation import validate
-from adapters.jsonio import MAX_FIELD_NAME, Json, count_values, levels_of
+from adapters.jsonio import MAX_FIELD_NAME, Json, count_values
 from adapters.limits import MAX_FIELDS, at_most, check_fields
 
 _KNOBS = {
@@ -149,7 +149,7 @@ def _read_extras(request: SharedOptions, conversation: Conversation) -> None:
     given: Any = request
     conversation.google = given.get("google", {})
     if options := [value for name, value in conversation.google.items() if name != "tools"]:
-        at_most(MAX_FIELDS, count_values(levels_of(options), MAX_FIELDS), "values in Gemini's options", "google")
+        at_most(MAX_FIELDS, count_values(options), "values in Gemini's options", "google")
     conversation.labels = request.get("labels", {}) | conversation.google.pop("labels", {})
     conversation.anthropic = {name: given[name] for name in _CLAUDE_OPTIONS if given.get(name)}
     wanted = conversation.anthropic.get("output_config", {}).get("format")
