@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from adapters.jsonio import Json, dumps, trimmed
+from adapters.jsonio import Json, dumps
 from adapters.parsing import Embedded
 from adapters.signed import SignedTurn
 
@@ -83,7 +83,7 @@ class Tool:
 
 
 def write_parameters(schema: Json | None) -> bytes:
-    return trimmed(dumps(schema)) if schema else b'{"type":"object","properties":{}}'
+    return dumps(schema) if schema else b'{"type":"object","properties":{}}'
 
 
 @dataclass(slots=True)

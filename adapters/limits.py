@@ -53,16 +53,16 @@ class Urls:
         at_most(MAX_URL_CHARACTERS, self._characters, "characters in its URLs", param)
 
 
-def check_counts(body: dict[str, Any]) -> None:
-    """For a body of any API, whose shape has not been checked yet."""
+def check_counts(body: dict[str, Any], values: int) -> None:
+    """For a body of any API, whose shape has not been checked yet, and which has at most this many values."""
     check_fields(body)
-    for name in _HISTORIES:
+    for name in _HISTORIES if values > MAX_MESSAGES else ():
         if type(messages := body.get(name)) is list and messages and type(messages[0]) is dict:
             check_history(messages, name)
     if type(tools := body.get("tools")) is list:
         at_most(MAX_TOOLS, len(tools), "tools", "tools")
     if type(extra := body.get("extra_body")) is dict:
-        check_counts(extra)
+        check_counts(extra, values)
 
 
 def check_fields(options: dict[str, Any], param: str | None = None) -> None:

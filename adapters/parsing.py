@@ -33,7 +33,7 @@ def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The reques
     if (values := sum(map(len, levels))) > most_values:  # Too high by some keys, but far quicker.
         values = jsonio.count_values(body)
     at_most(most_values, values, "JSON values")
-    check_counts(body)
+    check_counts(body, values)
     text_bytes = _text_bytes(levels, len(raw)) if len(raw) > LARGE_BODY else 2 * len(raw)
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
     has_floats = values <= MAX_VALUES and any(float in map(type, level) for level in levels[2:])

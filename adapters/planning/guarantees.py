@@ -17,7 +17,7 @@ from adapters.events import (
     TextDelta,
     ThoughtDelta,
 )
-from adapters.jsonio import dumps, trimmed
+from adapters.jsonio import dumps
 from adapters.schema import SchemaError, violation
 from adapters.stops import StopFinder
 
@@ -115,7 +115,7 @@ def _text_as_thoughts(events: list[ChoiceEvent]) -> list[ChoiceEvent]:
 def _checked_json(events: list[ChoiceEvent], wanted: JsonOutput) -> list[ChoiceEvent]:
     written = "".join(event.text for event in events if isinstance(event, TextDelta))
     text = _unfenced(written)
-    _check(text, trimmed(dumps(wanted.schema or {"type": "object"})), "a reply", "response_format")
+    _check(text, dumps(wanted.schema or {"type": "object"}), "a reply", "response_format")
     if text is written:
         return events
     thoughts = [event for event in events if isinstance(event, ThoughtDelta)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from adapters.catalog import Model
 from adapters.conversation import Conversation, JsonOutput, Tool
 from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json, dumps, trimmed
+from adapters.jsonio import Json, dumps
 from adapters.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS, at_most
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.history import upstream_name
@@ -88,7 +88,7 @@ class Tooling:
                 tools = []
         crowded = not profile.json_with_tools and (tools or conversation.web_search is not None)
         native = not crowded and self._may_constrain and (profile.json_schema if wanted.schema else profile.json_object)
-        schema = trimmed(dumps(wanted.schema)) if wanted.schema else b""
+        schema = dumps(wanted.schema) if wanted.schema else b""
         fitted = self._fit(schema, None) if schema else None
         if native and schema and self._is_claude:
             fitted = self._fit_strictly(schema, object_root=False)

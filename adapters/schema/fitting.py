@@ -86,7 +86,7 @@ class Fitter:
         if self._progress is not None:
             self._progress[key] = outcome
         if outcome.size <= CACHE_BYTES // 8 and _is_repeated(key):
-            _cache[key] = outcome
+            _cache[trimmed(key[0]), *key[1:]] = outcome
         return outcome
 
 

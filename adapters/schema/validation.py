@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from cachetools import LRUCache, cached
 
+from adapters.jsonio import trimmed
 from adapters.schema import keywords as kw
 from adapters.schema import workload
 from adapters.schema.document import Document, SchemaError, read
@@ -28,7 +29,7 @@ def violation(source: bytes, value: Any) -> str | None:
     """Why the value breaks the written schema, if it does. Raises SchemaError if the schema itself cannot work."""
     import jsonschema_rs
 
-    validator, document, _ = _compiled(source)
+    validator, document, _ = _compiled(trimmed(source))
     try:
         size = len(orjson.dumps(value))
     except orjson.JSONEncodeError:

@@ -12,9 +12,9 @@ async def explain_request(request: Request) -> Response:
     """Show what a chat, Responses or Messages request would send to Vertex AI, without sending it.
 
     Gives the `url`, `headers` and `body` of the first attempt, each parameter that is `adjusted` or `emulated` with
-    the reason, and the `fallbacks`. It is free and counts against no limit. A request that the gateway would refuse,
-    other than for a limit or a budget, gets the same error here. `api` is `chat`, `responses` or `messages`; without
-    it, the body's fields decide.
+    the reason, and the `fallbacks`. It is free and counts against no limit. A request that the gateway would refuse
+    gets the same error here, though a key's limits and budget stop only one of more than 512 KB.
+    `api` is `chat`, `responses` or `messages`; without it, the body's fields decide.
     """
     gateway = request.gateway
     body, route = routed(request, await request.body())

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from adapters.jsonio import Json
+from adapters.jsonio import Json, trimmed
 from gateway.exchange import Exchange
 from gateway.telemetry.outcome import code_of, status_of
 
@@ -100,8 +100,7 @@ class Log(logging.Handler):
         if len(self._waiting) >= MAX_WAITING_LINES:
             self._on_drop()
             return
-        # orjson's result keeps its whole buffer, which is many times the size of a line.
-        self._waiting.append(bytes(memoryview(orjson.dumps(line, option=_FORMAT))))
+        self._waiting.append(trimmed(orjson.dumps(line, option=_FORMAT)))
         if not self._wake.is_set():
             self._wake.set()
 
