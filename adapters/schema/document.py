@@ -211,7 +211,9 @@ def _modernised(source: Json) -> Json:
     node: Json = {}
     for keyword, value in source.items():
         if keyword == "const":
-            node["enum"] = [value]
+            listed = source["enum"] if isinstance(source.get("enum"), list) else [value]
+            is_listed = any(each == value and (type(each) is bool) == (type(value) is bool) for each in listed)
+            node["enum"] = [value] if is_listed else []
         elif (value is None and keyword != "default") or (keyword == "enum" and "const" in source):
             continue
         elif keyword in _REFS:

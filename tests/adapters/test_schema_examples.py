@@ -187,6 +187,11 @@ def test_a_catastrophic_pattern_ends(pattern):
     assert violation({"pattern": pattern}, "a" * 5000 + "!").startswith("at $: ")
 
 
+def test_a_const_must_be_in_the_enum_beside_it():
+    assert violation({"const": "a", "enum": ["a", "b"]}, "a") is None
+    assert violation({"const": 1, "enum": [True]}, 1) is not None
+
+
 def test_a_huge_pattern_is_refused():
     with pytest.raises(SchemaError, match="cannot be checked"):
         violation({"pattern": "((a{1000}){1000}){1000}"}, "a")

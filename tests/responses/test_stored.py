@@ -209,4 +209,4 @@ def test_a_response_is_written_in_one_batch(stored, monkeypatch):
     first = create(stored, model=OPEN, input="One")
     for _ in ("continued", "forked"):
         create(stored, model=OPEN, input="Two", previous_response_id=first["id"])
-    assert batches == ["write", *["read", "read", "write"] * 2]
+    assert batches == ["write", *["read", "read", "read", "write"] * 2]  # The key, the size and the record.

@@ -71,8 +71,15 @@ async def test_a_turn_is_stored_though_the_one_before_is_not(store):
     assert await restored(Continuity(store, ContinuitySettings()), "ann", anchor) == [TURN]
 
 
-async def test_a_repeated_id_is_read_once(store):
+async def test_a_repeated_id_restores_its_first_turn_only(store):
     anchor = await remember(Continuity(store, ContinuitySettings()))
     turns = await restored(Continuity(store, ContinuitySettings(cache_mb=0)), "ann", *[anchor] * 1000)
-    assert turns[0] == TURN
-    assert all(turn is turns[0] for turn in turns)
+    assert turns == [TURN] + [None] * 999
+
+
+async def test_past_the_limit_for_a_request_the_earliest_turns_go_without(store, monkeypatch):
+    continuity = Continuity(store, ContinuitySettings(cache_mb=0))
+    anchors = [await remember(continuity) for _ in range(5)]
+    (receipt,) = await continuity._records.receipts("ann", anchors[:1])
+    monkeypatch.setattr("gateway.continuity.MAX_RESTORED_BYTES", 2.5 * receipt.size)
+    assert await restored(continuity, "ann", *anchors) == [None, None, None, TURN, TURN]
