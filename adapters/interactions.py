@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from adapters.errors import ApiError, invalid
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 from adapters.providers.reading import count
 from adapters.relay.google import objects
 from adapters.sse import frame
@@ -54,7 +54,7 @@ def read_request(given: Json) -> Json:
 
 def video_tokens(request: Json) -> int:
     """An estimate, from the rate at 720p."""
-    durations = (str(shape.get("duration")) for shape in objects(request.get("response_format")))
+    durations = (text_of(shape.get("duration")) for shape in objects(request.get("response_format")))
     stated = (re.fullmatch(r"(\d{1,3}(\.\d{1,9})?)s", duration) for duration in durations)
     return round(next((float(match[1]) for match in stated if match), ASSUMED_SECONDS) * VIDEO_TOKENS_PER_SECOND)
 

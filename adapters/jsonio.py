@@ -16,7 +16,6 @@ Packed = orjson.Fragment
 
 MAX_FIELD_NAME = 64
 """Longer than any of Vertex's. Changing the case of a name takes quadratic time."""
-_CONTAINERS = (dict, list)
 _SAFE_DIGITS = 15
 """A float keeps any number of this many."""
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -69,12 +68,20 @@ def levels_of(value: Any) -> list[list[Any]] | None:
     return None if any(isinstance(each, dict | list) for each in level) else levels
 
 
-def count_values(value: Any) -> int:
-    """Those inside it, at any depth."""
-    containers = [value] if type(value) in _CONTAINERS else []
-    for each in containers:  # Grows as it is read.
-        containers += [item for item in (each.values() if type(each) is dict else each) if type(item) in _CONTAINERS]
-    return sum(map(len, containers))
+def values_in(value: Any) -> list[Any]:
+    """All those inside it, at any depth."""
+    values = [value]
+    for each in values:  # Grows as it is read.
+        if type(each) is dict:
+            values += each.values()
+        elif type(each) is list:
+            values += each
+    return values[1:]
+
+
+def text_of(value: Any) -> str:
+    """For a field that should be text and has not been checked. `str` would write out a list of any size."""
+    return value if type(value) is str else ""
 
 
 def may_hold_long_number(data: bytes) -> bool:

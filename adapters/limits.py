@@ -16,6 +16,9 @@ MAX_MESSAGES = 20_000
 MAX_PARTS = 50_000
 MAX_TOOLS = 4096
 MAX_TOOL_BYTES = 8_000_000
+MAX_LOADED_TOOLS = 20_000
+"""Searches may find the same tool many times."""
+MAX_ECHOED_BYTES = 16_000_000
 MAX_SCHEMA_OBJECTS = 100_000
 MAX_FIELDS = 1000
 MAX_NAME_LENGTH = 256
@@ -59,6 +62,9 @@ def check_counts(body: dict[str, Any], values: int) -> None:
     for name in _HISTORIES if values > MAX_MESSAGES else ():
         if type(messages := body.get(name)) is list and messages and type(messages[0]) is dict:
             check_history(messages, name)
+    for name in ("output_config", "thinking"):
+        if type(options := body.get(name)) is dict:
+            check_fields(options, name)
     if type(tools := body.get("tools")) is list:
         at_most(MAX_TOOLS, len(tools), "tools", "tools")
     if type(extra := body.get("extra_body")) is dict:

@@ -1,6 +1,7 @@
 """JSON from clients, read within the stated limits."""
 
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -27,20 +28,34 @@ _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'",[{'))
 _EMBEDDED = "in its tool arguments, thinking tokens and data URLs"
 
 
-def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The request body") -> tuple[Json, int]:
-    """A request's body, and about how many bytes it takes in memory."""
+class Parsed(NamedTuple):
+    body: Json
+    size: int
+    """About how many bytes it takes in memory."""
+    may_be_rounded: bool
+    """If so, read it again with `jsonio.loads_exactly`."""
+
+
+def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The request body") -> Parsed:
     body, levels = jsonio.parse_object(raw, what)
     if (values := sum(map(len, levels))) > most_values:  # Too high by some keys, but far quicker.
-        values = jsonio.count_values(body)
+        values = len(jsonio.values_in(body))
     at_most(most_values, values, "JSON values")
     check_counts(body, values)
-    text_bytes = _text_bytes(levels, len(raw)) if len(raw) > LARGE_BODY else 2 * len(raw)
+    size = 2 * len(raw)
+    if len(raw) > LARGE_BODY:
+        size = max(sum(map(text_bytes, levels)), len(raw))
+        if size > max(MAX_PARSED_BYTES, 2 * len(raw)):
+            raise too_many(MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
-    has_floats = values <= MAX_VALUES and any(float in map(type, level) for level in levels[2:])
-    if has_floats and jsonio.may_hold_long_number(raw):
-        del body, levels
-        body = jsonio.loads_exactly(raw)
-    return body, text_bytes + values * BYTES_PER_VALUE
+    has_floats = most_values == MAX_VALUES and any(float in map(type, level) for level in levels[2:])
+    return Parsed(body, size + values * BYTES_PER_VALUE, has_floats and jsonio.may_hold_long_number(raw))
+
+
+def text_bytes(values: list[Any]) -> int:
+    """Of the strings and the objects' keys among them. One emoji makes a whole string four bytes a character."""
+    keys = set(chain.from_iterable(filter(dict.__instancecheck__, values)))
+    return sum(map(str.__sizeof__, chain(keys, filter(str.__instancecheck__, values))))
 
 
 class ValueCounter:
@@ -107,11 +122,3 @@ class Embedded:
         if jsonio.levels_of(value := orjson.loads(data)) is None:
             raise ValueError("nested too deeply")
         return jsonio.loads_exactly(data) if jsonio.may_hold_long_number(data) else value
-
-
-def _text_bytes(levels: list[list[Any]], written: int) -> int:
-    """One emoji makes Python keep a whole string at four bytes a character."""
-    size = sum([sum(map(str.__sizeof__, filter(str.__instancecheck__, level))) for level in levels])
-    if size > max(MAX_PARSED_BYTES, 2 * written):
-        raise too_many(MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
-    return max(size, written)

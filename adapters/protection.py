@@ -1,9 +1,10 @@
 """What a request asks for its protection. That is honoured or refused, and never dropped."""
 
+from collections.abc import Callable
 from typing import Any
 
 from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 
 GEMINI_OPTIONS = ("safety_settings", "model_armor_config")
 _SPELLINGS = {
@@ -11,22 +12,24 @@ _SPELLINGS = {
     "model_armor_config": "model_armor_config", "modelArmorConfig": "model_armor_config",
 }  # fmt: skip
 _FILTERS_OF_OTHERS = ("guardrails", "guardrail_config", "guardrailConfig", "moderation", "safe_prompt")
-_PLACES = ("vertex_location", "inference_geo")
+_PLACES = ("vertex_location", "vertex_ai_location", "inference_geo")
 FIELDS = frozenset({*_SPELLINGS, *_FILTERS_OF_OTHERS, *_PLACES})
 _CATEGORY = "HARM_CATEGORY_"
 _NO_FILTER = ("BLOCK_NONE", "OFF")
 
 
 def under_google(body: Json) -> Json:
-    """For a flattened body. LiteLLM takes Gemini's protections at the top level."""
-    if FIELDS.isdisjoint(body) or type(google := body.get("google") or {}) is not dict:
+    """For a flattened body. LiteLLM takes Gemini's protections at the top level. An empty one is the same as none."""
+    google = body.get("google") or {}
+    if type(google) is not dict or (FIELDS.isdisjoint(body) and FIELDS.isdisjoint(google)):
         return body
-    body, google = dict(body), dict(google)
+    body, google = dict(body), {name: value for name, value in google.items() if value or name not in GEMINI_OPTIONS}
     for spelling, name in _SPELLINGS.items():
         if (value := body.pop(spelling, None)) and google.setdefault(name, value) != value:
             raise invalid(f"'{name}' is given twice, with different values.", spelling)
     if settings := google.get("safety_settings"):
-        google["safety_settings"] = _each(settings, _in_gemini_words)
+        google["safety_settings"] = _reworded(settings, _in_gemini_words)
+    body.pop("google", None)
     return {**body, "google": google} if google else body
 
 
@@ -53,34 +56,47 @@ def refuse_gemini_options(options: Json, model: str, honoured: tuple[str, ...] =
 
 def take_location(body: Json) -> tuple[str, str] | None:
     """The place to which the request confines itself, and the field that says so. It is removed from the body."""
-    places = [(body.pop(name), name) for name in _PLACES if name in body]
-    for place, name in places:
-        if place and place != "global":
-            if type(place) is not str:
+    places = []
+    for name in _PLACES:
+        if (value := body.pop(name, None)) and (place := _word(value).lower()) != "global":
+            if not place:
                 raise invalid(f"Invalid '{name}': it must be a location's id.", name, "invalid_value")
-            return place[:100].strip().lower(), name
-    return None
+            places.append((place, name))
+    narrowest = max(places, default=None)
+    for place, name in places:
+        if narrowest and not is_within(narrowest[0], place):
+            raise invalid(f"'{name}' and '{narrowest[1]}' name different places.", name, "location_not_allowed")
+    return narrowest
+
+
+def is_within(location: str, place: str) -> bool:
+    """As `us-east5` is within `us`."""
+    return f"{location}-".startswith(f"{place}-")
 
 
 def in_interactions_words(settings: Any) -> Any:
     def reworded(setting: Json) -> Json:
-        words = {name: str(value).removeprefix(_CATEGORY).lower() for name, value in setting.items()}
+        words = {name: _word(value).removeprefix(_CATEGORY).lower() for name, value in setting.items()}
         return {"type" if name == "category" else name: value for name, value in words.items()}
 
-    return _each(settings, reworded)
+    return _reworded(settings, reworded)
 
 
 def _in_gemini_words(setting: Json) -> Json:
     if "type" not in setting:
         return setting
-    words = {name: str(value).upper() for name, value in setting.items()}
+    words = {name: _word(value).upper() for name, value in setting.items()}
     return {"category": _CATEGORY + words.pop("type"), **words}
 
 
-def _each(settings: Any, reword: Any) -> Any:
+def _reworded(settings: Any, reword: Callable[[Json], Json]) -> Any:
     """Whatever has another shape is left to be refused."""
     return [reword(each) if type(each) is dict else each for each in settings] if type(settings) is list else settings
 
 
 def _is_off(setting: Any) -> bool:
-    return type(setting) is dict and str(setting.get("threshold")).upper() in _NO_FILTER
+    return type(setting) is dict and _word(setting.get("threshold")).upper() in _NO_FILTER
+
+
+def _word(value: Any) -> str:
+    return text_of(value)[:100].strip()

@@ -31,7 +31,7 @@ class Translation:
     def __init__(self, plan: Plan, first_choice: int = 0) -> None:
         self.plan = plan
         self.reader: Reader = _PROVIDERS[plan.model.upstream].Reader(plan, first_choice)
-        self._may_call = bool(plan.tooling.client_names or "tools" in plan.conversation.google)
+        self._may_call = bool(plan.tooling.client_names or plan.conversation.google)
         guarantees = plan.tooling.guarantees
         self._enforcer = Enforcer(guarantees, first_choice) if guarantees else None
 

@@ -121,6 +121,16 @@ def doubling() -> Json:
     return _object({"a": {"$ref": "#/$defs/d0"}}, **{"$defs": definitions | {"d14": {"type": "string"}}})
 
 
+def _overlapping(count: int) -> Json:
+    """Each level of one definition is referred to."""
+    schema: Json = {f"k{number}": 1 for number in range(count)}
+    for _ in range(48):
+        schema = {"type": "array", "items": schema}
+    return _object(
+        {f"p{depth}": {"$ref": "#/$defs/a" + "/items" * depth} for depth in range(48)}, **{"$defs": {"a": schema}}
+    )
+
+
 def _wide(count: int, each: Json) -> Json:
     return _object({f"p{number}": each for number in range(count)})
 
@@ -195,6 +205,20 @@ def _tool_changes(api: str, count: int) -> Json | None:
     return body and {**body, "messages": [*body["messages"], turn(api, changes, "system")]}
 
 
+def _instructions(api: str, count: int) -> Json | None:
+    """A stream shows them three times, and each of these characters is escaped."""
+    return {"input": "a", "instructions": "\x85" * count} if api == "responses" else None
+
+
+def _keys(api: str, count: int) -> Json | None:
+    return _history(api, call_and_result(api, "a", {str(number).ljust(240, "k"): 1 for number in range(count)}))
+
+
+def _exact(api: str, count: int) -> Json | None:
+    """A long number has the body parsed again, as one string that an emoji makes wide."""
+    return _history(api, call_and_result(api, "a", {"a": "x" * count, "b": "😀", "c": _LONG_NUMBER}))
+
+
 def _only_embeddings(inputs: Callable[[int], Any]) -> Callable[[str, int], Json | None]:
     return lambda api, count: {"input": inputs(count)} if api == "embeddings" else None
 
@@ -213,6 +237,9 @@ KINDS = {
     "values": Kind(_values([]), _VALUES - 100, _VALUES + 1),
     "values-flood": Kind(_values([]), 1, FULL // 3),
     "long-numbers": Kind(_values(_LONG_NUMBER), _VALUES - 100),
+    "long-number-and-emoji": Kind(_exact, FULL),
+    "keys": Kind(_keys, _VALUES - 100),
+    "instructions": Kind(_instructions, limits.MAX_ECHOED_BYTES // 2 - 1000, limits.MAX_ECHOED_BYTES // 2),
     "arguments": Kind(_arguments, _VALUES - 100, _VALUES + 2, is_translated=True),
     "fields": Kind(_unknown_fields, 9900),
     "options": Kind(_options, limits.MAX_FIELDS, limits.MAX_FIELDS + 1, is_translated=True),
@@ -222,6 +249,7 @@ KINDS = {
         lambda api, n: with_tools(api, [_wide(n, {})]), MAX_SUBSCHEMAS - 1, MAX_SUBSCHEMAS, is_translated=True
     ),
     "unions": Kind(lambda api, n: with_tools(api, [_wide(n, _UNION)]), 4900, 7000, is_translated=True),
+    "overlap": Kind(lambda api, n: with_tools(api, [_overlapping(n)]), 700, 39_000, is_translated=True),
     "namespace": Kind(_namespace, limits.MAX_TOOL_BYTES - 100_000, limits.MAX_TOOL_BYTES + 2000),
     "tool-changes": Kind(_tool_changes, 49_000),
     "text": Kind(_long_text("x"), FULL, BODY_BYTES),

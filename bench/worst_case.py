@@ -1,6 +1,6 @@
 """The worst legal body of each kind on each route, one just past each limit, and crowds of them.
 
-The gateway has the sidecar's settings, and a key, which adds the identity guard.
+The gateway has the sidecar's settings, and keys, which add the identity guard.
 """
 
 import argparse
@@ -21,9 +21,9 @@ import yaml
 
 from adapters import limits
 from bench import calls, report, worst_bodies
-from bench.lab import ROOT, Failed, Lab, Server, isolate, open_lab
+from bench.lab import KEY, ROOT, Failed, Lab, Server, caller, isolate, open_lab
 from bench.load import Call, connected
-from bench.replies import Shape
+from bench.replies import TOOL, Shape
 from bench.upstream import Upstream, canned
 from bench.worst_bodies import FULL, KINDS, ROUTES, body, with_images
 from gateway.web.compression import zstd
@@ -32,8 +32,10 @@ MOST_STALL_SECONDS = 0.5
 MOST_MEMORY_MB = 768
 MOST_KEPT_MB = 20
 SERVED, REFUSED, SOME_SHED = {200}, {400, 413}, {200, 503}
+OTHER_KEYS = [f"{KEY}-{number}" for number in range(16)]
 SLOW = Shape(delay=3, events=4, gap=1)
 """Long enough for a crowd to be in flight together."""
+HELLO = [{"role": "user", "content": "a"}]
 
 
 class Probe(Call):
@@ -49,6 +51,7 @@ class Case:
     statuses: set[int]
     shape: Shape = field(default_factory=Shape)
     headers: dict[str, str] = field(default_factory=dict)
+    has_many_callers: bool = False
 
 
 @dataclass
@@ -97,9 +100,20 @@ def other_cases(upstream: Upstream, signed_id: str) -> Iterator[Case]:
     repeated = worst_bodies.call_and_result("chat", signed_id, {}) * (limits.MAX_MESSAGES // 2)
     yield Case("signed-id/chat/legal", gemini.path, _as({**gemini.fields, "messages": repeated}), SERVED)
     for label, stream in (("plain", False), ("stream", True)):
-        asked = {**gemini.fields, "stream": stream, "messages": [{"role": "user", "content": "a"}]}
+        asked = {**gemini.fields, "stream": stream, "messages": HELLO}
         yield Case(f"endless-reply/{label}/past", gemini.path, _as(asked), {502}, Shape(endless=True))
 
+    open_model = {"model": calls.MODELS["open"]}
+    for label, pattern, statuses in (
+        ("legal", "(?i)" + r"\pL" * 100, SERVED),
+        ("past", r"(?=\pL{50}a+)" * 99, REFUSED),
+    ):
+        function = {"name": TOOL, "strict": True, "parameters": {"properties": {"a": {"pattern": pattern}}}}
+        asked = open_model | {"messages": HELLO, "tools": [{"type": "function", "function": function}]}
+        yield Case(f"pattern/chat/{label}", gemini.path, _as(asked), statuses, Shape(call=True))
+
+    bodies = partial(_copies, "chat-gemini", "schema", KINDS["schema"].legal, len(OTHER_KEYS))
+    yield Case(f"crowd/schema-callers/{len(OTHER_KEYS)}", gemini.path, bodies, SERVED, has_many_callers=True)
     pictures = with_images(claude, [f"{upstream.url}/{name}.png" for name in "ab"])
     yield Case("crowd/fetched-media/15", claude.path, _as(pictures, 15), SOME_SHED, SLOW)
     crowds = [
@@ -117,7 +131,7 @@ def other_cases(upstream: Upstream, signed_id: str) -> Iterator[Case]:
 
 
 def _copies(route: str, kind: str, amount: int, count: int) -> list[bytes | None]:
-    if kind == "references":  # Each must have schemas of its own.
+    if kind in ("references", "schema"):  # Each must have schemas of its own.
         return [body(ROUTES[route], KINDS[kind], amount) for _ in range(count)]
     return [body(ROUTES[route], KINDS[kind], amount)] * count
 
@@ -167,6 +181,8 @@ class Bench:
         if None in bodies:
             return None
         sent = {id(each): Call(case.path, each, {}, case.headers) for each in bodies}
+        for call, key in zip(sent.values(), OTHER_KEYS if case.has_many_callers else (), strict=False):
+            call.headers = {"authorization": f"Bearer {key}"}
         assert all(call.wire for call in sent.values())  # Made now, so that the probe is not kept waiting.
         await self._upstream.set(case.shape)
         gateway.forget_peak()
@@ -218,6 +234,7 @@ def _row(name: str, results: list[Result]) -> str:
 
 async def measure(lab: Lab, upstream: Upstream, options: argparse.Namespace) -> bool:
     settings, variables = sidecar()
+    settings["keys"] = {f"other-{number}": caller(key) for number, key in enumerate(OTHER_KEYS)}
     settings["identity"] = {"gcs_read": ["*"]}
     settings["media"]["allowed_hosts"] = ["127.0.0.1"]
     lab.env |= {} if options.pymalloc else variables

@@ -99,7 +99,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         return encoded
 
     async def _encode(self, target: Target) -> Encoded:
-        conversation = protected(self._conversation, self._route, target.model)
+        conversation = protected(self._conversation, self._route, target)
         # Other choices share the plan, and must not see this call's later changes to its options.
         options = self._options if self._shared is None else replace(self._options)
         plan = await plan_in_turns(conversation, target.model, options, self._exchange.take_turn)
@@ -229,9 +229,9 @@ async def restore(exchange: Exchange, conversation: Conversation) -> None:
     )
 
 
-def protected(conversation: Conversation, route: Route, model: Model) -> Conversation:
+def protected(conversation: Conversation, route: Route, target: Target) -> Conversation:
     """A fallback keeps the protections that the settings give it."""
-    if options := route.protections.get(model.id):
+    if options := route.protections_at(target):
         return replace(conversation, google=options | conversation.google)
     return conversation
 

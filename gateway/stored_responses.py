@@ -16,9 +16,9 @@ from itertools import pairwise
 
 from adapters.errors import CONTEXT_OVERFLOW, ApiError, invalid
 from adapters.fronts.responses.ids import item_id, response_of
-from adapters.jsonio import Json, Packed, count_values, dumps, loads, trimmed
+from adapters.jsonio import Json, Packed, dumps, loads, trimmed, values_in
 from adapters.limits import MAX_VALUES
-from adapters.parsing import BYTES_PER_VALUE
+from adapters.parsing import BYTES_PER_VALUE, text_bytes
 from gateway.continuity import MEGABYTE
 from gateway.exchange import Exchange
 from gateway.settings.responses import ResponsesSettings
@@ -267,27 +267,31 @@ class Archive:
             return
         with _reaching_the_store():
             receipts = dict(zip(keys, await self._stored.sealed.receipts(self._caller, keys), strict=True))
-        self._size += (size := sum([receipt.size for receipt in receipts.values()]))
-        if self._size > self._stored.most:
-            raise _too_large("the limit (responses.conversation_mb)")
-        self._exchange.hold(size)
+        self._add_size(sum([receipt.size for receipt in receipts.values()]))
         for each in await self._read(keys):
             await self._exchange.take_turn()
             record = Record(**loads(each.data))
             record._receipt = receipts[record.key] if receipts[record.key].raw else None
             self._by_key[record.key] = record
-            self._count(record)
+            self._count(record, len(each.data))
 
-    def _count(self, record: Record) -> None:
+    def _add_size(self, size: int) -> None:
+        self._size += size
+        if self._size > self._stored.most:
+            raise _too_large("the limit (responses.conversation_mb)")
+        self._exchange.hold(size)
+
+    def _count(self, record: Record, size: int) -> None:
         """Each response repeats its request's tools and format. Only a later `GET` needs those, and as they are."""
         for name, value in record.response.items():
             if name != "output" and value and isinstance(value, dict | list):
                 record.response[name] = Packed(trimmed(dumps(value)))
-        values = count_values(record.items + record.response["output"])
-        self._values += values
+        values = values_in(record.items + record.response["output"])
+        self._values += len(values)
         if self._values > MAX_VALUES:
             raise _too_large(f"{MAX_VALUES:,} JSON values")
-        self._exchange.hold(values * BYTES_PER_VALUE)
+        self._add_size(max(text_bytes(values) - size, 0))
+        self._exchange.hold(len(values) * BYTES_PER_VALUE)
 
     async def _read(self, names: list[str]) -> list[Unsealed]:
         """Those that are there."""

@@ -43,6 +43,11 @@ def test_an_open_models_normal_endings(gateway, vertex, reason):
     assert ending("chat", post(gateway, "chat", OPEN)) == "stop"
 
 
+def test_a_later_stop_does_not_undo_a_cut(gateway, vertex):
+    vertex.script(sse(gemini({"text": "The"}, finish="MAX_TOKENS"), gemini(finish="STOP")))
+    assert ending("chat", post(gateway, "chat", GEMINI, stream=True)) == "length"
+
+
 CUT_OFF = [
     [gemini({"text": "The answer"}, finish="FINISH_REASON_UNSPECIFIED")],
     [gemini({"text": "First."}, finish="STOP"), gemini({"text": "And then"})],

@@ -112,6 +112,19 @@ def test_numbers_in_geminis_options(recorded):
     assert ARGUMENTS in sent[0]
 
 
+def test_numbers_in_a_call_to_a_tool_of_cached_content(gateway, vertex):
+    vertex.script(raw(CALLS[GEMINI] % ARGUMENTS))
+    assert ARGUMENTS in unescaped(gateway.chat(google={"cached_content": "projects/p/cachedContents/1"}).text)
+
+
+def test_a_large_event_is_escaped_whole_with_no_keep_alive_inside(serve):
+    said = "é\u2028\x85" * 1_000_000
+    gateway = serve(limits={"keep_alive_seconds": 0.001})
+    response = post(gateway, "responses", GEMINI, instructions=said, stream=True, max_output_tokens=500)
+    events = [json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: ")]
+    assert {event["response"]["instructions"] == said for event in events if "response" in event} == {True}
+
+
 def test_a_knob_with_many_digits_is_still_a_number(gateway, vertex):
     body = json.dumps(question("chat", OPEN, temperature="@", metadata={"a": 0.5})).replace(
         '"@"', "0.69999999999999996"
@@ -124,7 +137,10 @@ def test_a_knob_with_many_digits_is_still_a_number(gateway, vertex):
 def test_any_number_is_written_as_it_was_read(numbers):
     text = f'{{"a":[{",".join(numbers)}],"b":"12345678901234567890"}}'.encode()
     expected = json.loads(text, parse_float=Decimal)
-    for value in (jsonio.loads(text), read_body(text)[0]):
+    for value in (
+        jsonio.loads(text),
+        jsonio.loads_exactly(text) if read_body(text).may_be_rounded else read_body(text).body,
+    ):
         assert json.loads(jsonio.dumps(value), parse_float=Decimal) == expected
 
 

@@ -27,7 +27,19 @@ from tests.support.fronts import post
 from tests.support.loops import WEATHER, step
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI
 
-SMALL_KINDS = ["messages", "parts", "values", "options", "tools", "schema", "unions", "namespace", "percent-url"]
+SMALL_KINDS = [
+    "messages",
+    "parts",
+    "values",
+    "options",
+    "tools",
+    "schema",
+    "unions",
+    "overlap",
+    "namespace",
+    "instructions",
+    "percent-url",
+]
 
 
 @pytest.mark.parametrize("kind", SMALL_KINDS)
@@ -140,6 +152,27 @@ def test_patterns_are_limited_together():
     assert violation(schema(1), {"p0": "é" * 100 + "-1"}) is None
     with pytest.raises(SchemaError, match="patterns are too large"):
         violation(schema(50), {})
+
+
+@pytest.mark.parametrize("pattern", [r"(?=\pL{50}a+)" * 99, "(?i)" + r"\pL" * 2000, "(?i)" + "[a-\U0010ffff]" * 200])
+def test_one_pattern_of_many_costly_pieces_is_refused(pattern):
+    with pytest.raises(SchemaError, match="patterns are too large"):
+        violation(orjson.dumps({"pattern": pattern}), "a")
+
+
+def test_usual_patterns_are_checked():
+    patterns = [rf"^(?!\.)(?!.*\.\.)([a-z0-9_.]*)[a-z{n}]@([a-z0-9-]+\.)+[a-z]{{2,}}$" for n in range(50)]
+    schema = orjson.dumps({"properties": {f"p{n}": {"pattern": each} for n, each in enumerate(patterns)}})
+    assert (violation(schema, {"p0": "a@b.org"}), violation(schema, {"p0": ".a@b.org"})[:7]) == (None, "at $.p0")
+
+
+def test_emoji_count_in_keys_and_in_stored_history(serve):
+    with pytest.raises(ApiError, match="emoji"):
+        read_body(orjson.dumps({"a": {"😀" + "x" * 34_000_000: 1}}))
+    gateway = serve(responses={"conversation_mb": 1})
+    for start, status in (("x", 200), ("😀", 400)):
+        first = post(gateway, "responses", GEMINI, start + "x" * 400_000, max_output_tokens=500).json()
+        assert post(gateway, "responses", GEMINI, previous_response_id=first["id"]).status_code == status
 
 
 class Counted(str):

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.settings.source import SetupError
-from tests.support.fronts import FRONTS, post
+from tests.support.fronts import FRONTS, post, question
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, OPEN
 
 SAFETY = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_LOW_AND_ABOVE"}]
@@ -41,6 +41,28 @@ def test_an_aliass_safety_settings_hold_on_every_route(serve, vertex, fields):
     assert vertex.last()["body"]["safety_settings"] == IN_INTERACTIONS
 
 
+def test_an_empty_list_does_not_lift_them(serve, vertex):
+    gateway = serve(models={GEMINI: {"defaults": {"safety_settings": SAFETY}}})
+    gateway.chat(google={"safety_settings": []})
+    parent = "/v1/projects/test-project/locations/global"
+    for path in ("/v1beta/models", f"{parent}/publishers/google/models"):
+        for name in ("safetySettings", "safety_settings"):
+            gateway.http.post(f"{path}/{GEMINI}:generateContent", json={**CONTENTS, name: []})
+    assert [request["body"]["safetySettings"] for request in vertex.requests()] == [SAFETY] * 5
+    gateway.http.post("/v1beta/interactions", json={"model": GEMINI, "input": "Hi", "safety_settings": []})
+    assert vertex.last()["body"]["safety_settings"] == IN_INTERACTIONS
+    gateway.http.post(f"{parent}/endpoints/openapi/chat/completions", json=question("chat", GEMINI))
+    assert (vertex.last()["status"], vertex.last()["body"]["extra_body"]) == (
+        200,
+        {"google": {"safety_settings": SAFETY}},
+    )
+
+
+def test_options_in_two_places_are_joined(gateway, vertex):
+    gateway.chat(google={"labels": {"a": "b"}}, extra_body={"google": {"safetySettings": SAFETY}})
+    assert (vertex.last()["body"]["safetySettings"], vertex.last()["body"]["labels"]) == (SAFETY, {"a": "b"})
+
+
 @each_front
 @pytest.mark.parametrize("model", [CLAUDE, OPEN])
 def test_another_model_refuses_them_unless_they_only_turn_filters_off(gateway, vertex, front, model):
@@ -68,6 +90,17 @@ def test_a_fallback_keeps_its_own(serve, vertex, front):
 
 
 @each_front
+def test_so_does_a_fallback_of_the_same_model_and_claude_is_passed_over(serve, vertex, front):
+    safe = {"defaults": {"safety_settings": SAFETY}}
+    first = {"model": GEMINI, "targets": [{"location": "us"}], "fallbacks": ["claude", "safe"]}
+    gateway = serve(models={"first": first, "claude": {"model": CLAUDE, **safe}, "safe": {"model": GEMINI, **safe}})
+    vertex.script({"location": "us", "status": 429})
+    assert post(gateway, front, "first").status_code == 200
+    sent = [(request["model"], request["body"].get("safetySettings")) for request in vertex.requests()]
+    assert sent == [(GEMINI, None), (GEMINI, SAFETY)]
+
+
+@each_front
 def test_model_armor(gateway, vertex, front):
     assert post(gateway, front, GEMINI, google={"model_armor_config": ARMOR}).status_code == 200
     assert vertex.last()["body"]["modelArmorConfig"] == ARMOR
@@ -92,7 +125,7 @@ def test_two_different_sets_are_refused(gateway):
 
 
 @each_front
-@pytest.mark.parametrize("field", ["vertex_location", "inference_geo"])
+@pytest.mark.parametrize("field", ["vertex_location", "vertex_ai_location", "inference_geo"])
 @pytest.mark.parametrize("model", [GEMINI, CLAUDE])
 def test_a_request_stays_in_the_location_that_it_names(gateway, serve, vertex, front, field, model):
     assert post(gateway, front, model, **{field: "eu"}).headers["x-gateway-location"] == "eu"
@@ -102,6 +135,25 @@ def test_a_request_stays_in_the_location_that_it_names(gateway, serve, vertex, f
     assert post(limited, front, model, **{field: " EU"}).status_code == 200
     assert post(limited, front, model, **{field: "asia-east1"}).status_code == 400
     assert [request["location"] for request in vertex.requests()] == ["eu"] * 3
+
+
+def test_an_aliass_location_holds_on_every_route(serve, vertex):
+    defaults = {"defaults": {"vertex_location": "eu"}}
+    gateway = serve(
+        models={"eu": {"model": GEMINI, **defaults}, "vectors": {"model": "gemini-embedding-2", **defaults}}
+    )
+    gateway.chat("eu")
+    gateway.http.post("/v1beta/models/eu:generateContent", json=CONTENTS)
+    gateway.http.post("/v1/embeddings", json={"model": "vectors", "input": "a"})
+    for body in ({"model": "eu"}, {"model": GEMINI, "vertex_location": "eu"}):
+        assert "only in global" in gateway.http.post("/v1beta/interactions", json={**body, "input": "Hi"}).text
+    assert [request["location"] for request in vertex.requests()] == ["eu"] * 3
+
+
+def test_two_locations_must_agree(gateway):
+    assert gateway.chat(vertex_location="europe-west1", inference_geo="us").status_code == 400
+    response = gateway.chat("gemini-3.5-flash", vertex_location="us-east5", inference_geo="us")
+    assert response.headers["x-gateway-location"] == "us-east5"
 
 
 def test_a_location_cannot_steer_the_url(gateway, vertex):

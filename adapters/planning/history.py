@@ -66,7 +66,7 @@ def upstream_name(name: str) -> str:
     """A tool's name as every provider accepts it."""
     if _LEGAL_NAME.fullmatch(name):
         return name
-    return f"t_{_ILLEGAL.sub('_', name)[:100]}_{zlib.crc32(name.encode()):08x}"
+    return f"t_{_ILLEGAL.sub('_', name[:100])}_{zlib.crc32(name.encode()):08x}"
 
 
 def current_loop(turns: list[Turn]) -> list[Turn]:

@@ -9,7 +9,7 @@ from adapters.errors import invalid
 from adapters.fronts import media
 from adapters.fronts.messages.betas import fold_beta_fields
 from adapters.fronts.messages.request import read_thinking
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 from adapters.parsing import Embedded
 from adapters.planning import thinking
 from adapters.profile import Profile
@@ -104,7 +104,7 @@ def linked_media(body: Json) -> list[tuple[Json, Media]]:
     """The blocks whose source is a URL, which Vertex does not take."""
     embedded = Embedded()
     return [
-        (block, media.from_url(block["type"], str(source.get("url")), "messages", embedded))
+        (block, media.from_url(block["type"], text_of(source.get("url")), "messages", embedded))
         for block in all_blocks(body)
         if block.get("type") in ("image", "document")
         for source in objects(block.get("source"))
@@ -116,7 +116,7 @@ def _ask_for_call(body: Json) -> list[str]:
     """Put a forced choice into words, after the system text so that its cache marks still hold."""
     if not _is_forced(body):
         return []
-    choice, names = body["tool_choice"], [str(tool.get("name")) for tool in body.get("tools", ())]
+    choice, names = body["tool_choice"], [text_of(tool.get("name")) for tool in body.get("tools", ())]
     is_named = choice["type"] == "tool"
     if not (allowed := [name for name in names if not is_named or name == choice.get("name")]):
         raise invalid("The tool choice requires a call, but no such tool is offered.", "tool_choice")
@@ -148,7 +148,7 @@ def _fit_stand_in(body: Json, model: Model, adjustments: Adjustments) -> None:
             if message["role"] == "system":
                 message["role"] = "user"
                 message["content"] = [
-                    {**block, "text": f"<system>\n{block['text']}\n</system>"} if "text" in block else block
+                    {**block, "text": f"<system>\n{text_of(block['text'])}\n</system>"} if "text" in block else block
                     for block in as_blocks(message["content"])
                 ]
 
@@ -177,4 +177,4 @@ def _fit_thinking(body: Json, profile: Profile, adjustments: Adjustments, *, may
     else:
         stop_thinking(body)
     if body.get("thinking", {}).get("type") != asked.get("type"):
-        adjustments["thinking"] = f"this model does not take the type {str(asked.get('type'))[:40]}"
+        adjustments["thinking"] = f"this model does not take the type {text_of(asked.get('type'))[:40]}"

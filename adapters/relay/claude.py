@@ -6,7 +6,7 @@ from typing import Any
 
 from adapters import protection
 from adapters.conversation import Adjustments
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 from adapters.relay.google import FOREIGN_SIGNATURE, objects
 from adapters.signed import TOKEN_PREFIX
 
@@ -99,7 +99,7 @@ def stop_thinking(body: Json) -> None:
     body.pop("thinking", None)
     if management := body.get("context_management"):  # Claude refuses to clear thinking that is off.
         edits = objects(management.get("edits"))
-        kept = [edit for edit in edits if not str(edit.get("type")).startswith("clear_thinking")]
+        kept = [edit for edit in edits if not text_of(edit.get("type")).startswith("clear_thinking")]
         body["context_management"] = {**management, "edits": kept}
         if not kept:
             del body["context_management"]

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel, to_snake
 
+from adapters import protection
+from adapters.catalog import Model
 from adapters.conversation import Adjustments
 from adapters.jsonio import Json
 from adapters.providers.gemini.request import SENTINEL
@@ -44,6 +46,23 @@ def from_developer_api(body: Json, adjustments: Adjustments) -> Json:
     for content in objects(body.get("contents")):
         content.setdefault("role", "user")
     return body
+
+
+def protected(body: Json, protections: Json) -> Json:
+    """A Gemini request with the operator's protections, where it has none of its own."""
+    for name, value in protections.items():
+        if not any(spellings(body, to_camel(name))):
+            body = {key: each for key, each in body.items() if key != name} | {to_camel(name): value}
+    return body
+
+
+def protect_openapi(body: Json, model: Model, protections: Json) -> None:
+    is_gemini = model.profile.family == "gemini"
+    protection.refuse_gemini_options(protections, model.id, ("safety_settings",) if is_gemini else ())
+    if is_gemini and (safety := protections.get("safety_settings")):
+        extra = body["extra_body"] = next(iter(objects(body.get("extra_body"))), {})
+        google = extra["google"] = next(iter(objects(extra.get("google"))), {})
+        google["safety_settings"] = google.get("safety_settings") or safety
 
 
 def drop_gemini_tokens(body: Json, adjustments: Adjustments) -> None:

@@ -8,9 +8,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
-from adapters.jsonio import Json, LongNumber, write_text
+import orjson
+
+from adapters.jsonio import Json, LongNumber, dumps, values_in, write_text
 from adapters.schema import keywords as kw
 
+MAX_BYTES = 1_000_000
+MAX_VALUES = 40_000
 MAX_DEPTH = 50
 MAX_DEFINITIONS = 5000
 MAX_SUBSCHEMAS = 12_000
@@ -37,11 +41,26 @@ class Document:
     """Where the client wrote each definition."""
 
 
+def within_limits(source: bytes) -> bytes:
+    _check_size("", len(source), 0)
+    if len(source) > MAX_VALUES:
+        _check_size("", 0, len(values_in(orjson.loads(source))))
+    return source
+
+
+def _check_size(what: str, size: int, values: int) -> None:
+    if size > MAX_BYTES or values > MAX_VALUES:
+        raise SchemaError(f"The schema at # has more than {MAX_BYTES:,} bytes or {MAX_VALUES:,} JSON values{what}.")
+
+
 def read(schema: Json) -> Document:
     reader = _Reader(schema)
     root = reader.node(schema, (), 0)
     definitions = {}
+    size = values = 0
     for name, path, source in reader.targets:  # Grows as it is read.
+        size, values = size + len(dumps(source)), values + len(values_in(source))  # One may lie inside another.
+        _check_size(" in what it refers to", size, values)
         definitions[name] = reader.node(source, path, 0)
     document = Document(root, definitions, {name: _pointer(path) for name, path, _ in reader.targets})
     _check_references(document)

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import orjson
 from cachetools import LRUCache
 
-from adapters.jsonio import Json, Packed, count_values, dumps, loads, trimmed
+from adapters.jsonio import Json, Packed, dumps, loads, trimmed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
-from adapters.schema.document import SchemaError, read
+from adapters.schema.document import SchemaError, read, within_limits
 from adapters.schema.walker import Walker
 
-MAX_SCHEMA_BYTES = 1_000_000
-MAX_SCHEMA_VALUES = 40_000
 COPIED_BYTES_PER_SCHEMA = 128 * 1024
 """How much writing out references may add to a schema. Past this, a reference is described instead."""
 COPIED_BYTES_PER_REQUEST = 512 * 1024
@@ -100,7 +98,7 @@ def _is_repeated(key: Key) -> bool:
 def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int) -> Outcome:
     size = _BYTES_PER_ENTRY + len(source)
     try:
-        walker = Walker(read(_parsed(source)), RULES[dialect], allowance)
+        walker = Walker(read(loads(within_limits(source))), RULES[dialect], allowance)
         schema = walker.run(object_root=object_root)
         encoded = trimmed(dumps(schema))
     except SchemaError as error:
@@ -111,15 +109,6 @@ def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int)
     optional = sum(len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes)
     unions = sum(_is_union(each) for node in nodes for each in node.get("properties", {}).values())
     return Outcome(Fitted(Packed(encoded), walker.exact, optional, unions), walker.copied, size + len(encoded))
-
-
-def _parsed(source: bytes) -> Json:
-    if len(source) > MAX_SCHEMA_BYTES:
-        raise SchemaError(f"The schema at # is larger than {MAX_SCHEMA_BYTES:,} bytes.")
-    if len(source) > MAX_SCHEMA_VALUES and count_values(orjson.loads(source)) > MAX_SCHEMA_VALUES:
-        raise SchemaError(f"The schema at # has more than {MAX_SCHEMA_VALUES:,} JSON values.")
-    schema: Json = loads(source)
-    return schema
 
 
 def _is_union(node: Json) -> bool:

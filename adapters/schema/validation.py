@@ -6,17 +6,15 @@ import orjson
 from cachetools import LRUCache, cached
 
 from adapters.jsonio import trimmed
-from adapters.schema import keywords as kw
-from adapters.schema import workload
+from adapters.schema import patterns, workload
 from adapters.schema.document import Document, SchemaError, read
 
 if TYPE_CHECKING:
     from jsonschema_rs import Draft202012Validator, ValidationError
 
-MAX_COMPILED_PATTERN_BYTES = 32 * 2**20
 _CACHE_BYTES = 8 * 2**20
 _MEMORY_PER_JSON_BYTE = 20
-_PATTERN_SIZES = (2**14, 2**17, 2**20, 2**22, 10 * 2**20)
+_MEMORY_PER_ENTRY = 16_384
 _MAX_MESSAGE = 300
 _FREE_STEPS = 50_000
 _STEPS_PER_BYTE = 5
@@ -72,7 +70,7 @@ def _compiled(source: bytes) -> tuple["Draft202012Validator", Document, int]:
 
     # The document's references are all local, so the validator has nothing to fetch.
     document = read(orjson.loads(source))
-    size = _MEMORY_PER_JSON_BYTE * len(source) + _size_of_patterns(document)
+    size = _MEMORY_PER_JSON_BYTE * len(source) + patterns.compiled_size(document)
     workload.put_tags_first(document)
     try:
         validator = jsonschema_rs.Draft202012Validator(
@@ -83,27 +81,4 @@ def _compiled(source: bytes) -> tuple["Draft202012Validator", Document, int]:
     except jsonschema_rs.ValidationError as error:
         where = "/".join(["#", *map(str, error.instance_path)])
         raise SchemaError(f"The schema at {where} cannot be checked: {error.message[:_MAX_MESSAGE]}.") from None
-    return validator, document, size + _PATTERN_SIZES[0]
-
-
-def _size_of_patterns(document: Document) -> int:
-    """A few characters can compile to megabytes, and the library limits only each pattern by itself."""
-    nodes = [node for tree in (document.root, *document.definitions.values()) for node in kw.descendants(tree)]
-    patterns = {node["pattern"] for node in nodes if "pattern" in node}
-    total = 0
-    for pattern in sorted(patterns.union(*[node.get("patternProperties", ()) for node in nodes])):
-        total += next((size for size in _PATTERN_SIZES if _compiles_within(pattern, size)), _PATTERN_SIZES[-1])
-        if total > MAX_COMPILED_PATTERN_BYTES:
-            raise SchemaError("The schema at # cannot be checked: its patterns are too large once compiled.")
-    return total
-
-
-def _compiles_within(pattern: str, size: int) -> bool:
-    import jsonschema_rs
-
-    try:
-        options = jsonschema_rs.FancyRegexOptions(size_limit=size)
-        jsonschema_rs.Draft202012Validator({"pattern": pattern}, pattern_options=options)
-    except jsonschema_rs.ValidationError:
-        return False
-    return True
+    return validator, document, size + _MEMORY_PER_ENTRY

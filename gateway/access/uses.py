@@ -13,7 +13,7 @@ from itertools import chain
 from operator import methodcaller
 from typing import Any
 
-from adapters.jsonio import Json, LongNumber, write_text
+from adapters.jsonio import Json, LongNumber, text_of, write_text
 from adapters.limits import Urls, too_many
 from gateway.access.locations import Use, location_use
 
@@ -146,7 +146,7 @@ def _flat(values: list[Any]) -> tuple[list[Any], set[type]]:
 def _media_blocks(result: Any) -> Iterator[Json]:
     if isinstance(result, dict):
         for block in _flat([result, result.get("items"), result.get("content")])[0]:
-            if isinstance(block, dict) and str(block.get("type")).lower() in _MEDIA_BLOCKS:
+            if isinstance(block, dict) and text_of(block.get("type")).lower() in _MEDIA_BLOCKS:
                 yield block
 
 

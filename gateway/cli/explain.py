@@ -10,7 +10,7 @@ import orjson
 import typer
 
 from adapters.errors import ApiError
-from adapters.jsonio import Json, dumps
+from adapters.jsonio import Json, dumps, loads_exactly
 from adapters.parsing import read_body
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
@@ -51,7 +51,9 @@ def _read(name: str) -> Json:
     what = "Standard input" if name == "-" else name
     try:
         raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-        return read_body(raw.decode(json.detect_encoding(raw)).encode(), what=what)[0]
+        data = raw.decode(json.detect_encoding(raw)).encode()
+        parsed = read_body(data, what=what)
+        return loads_exactly(data) if parsed.may_be_rounded else parsed.body
     except OSError as error:
         raise SetupError(f"Cannot read {what}: {error.strerror}.") from None
     except UnicodeDecodeError as error:

@@ -3,11 +3,9 @@
 import re
 from collections.abc import AsyncGenerator, Callable
 
-from pydantic.alias_generators import to_camel
-
 from adapters.errors import ApiError, invalid
-from adapters.jsonio import Json
-from adapters.relay.google import spellings
+from adapters.jsonio import Json, dumps
+from adapters.relay.google import protected
 from adapters.relay.meters import Meter
 from adapters.usage import Usage
 from gateway import pipeline
@@ -96,7 +94,7 @@ class GoogleCall(RelayedCall):
 
     def affinity(self) -> bytes | None:
         contents = self._body.get("contents")
-        return repr(contents[:1])[:AFFINITY_CHARACTERS].encode() if type(contents) is list else None
+        return dumps(contents[:1])[:AFFINITY_CHARACTERS] if type(contents) is list else None
 
 
 class GeminiCall(GoogleCall):
@@ -104,10 +102,7 @@ class GeminiCall(GoogleCall):
 
     async def build(self, target: Target) -> Outbound:
         assert self._request.route
-        options = self._request.route.protections.get(target.model.id, {})
-        missing = {to_camel(name): value for name, value in options.items()}
-        missing = {name: value for name, value in missing.items() if not spellings(self._body, name)}
-        return self._outbound(self._url(target), self._body | missing)
+        return self._outbound(self._url(target), protected(self._body, self._request.route.protections_at(target)))
 
 
 async def relay(request: Request, route: Route, call: RelayedCall) -> Response:

@@ -2,12 +2,13 @@
 
 from typing import cast
 
+from adapters import protection
 from adapters.catalog import Model
 from adapters.conversation import Adjustments
 from adapters.errors import ApiError
 from adapters.fronts.messages.shapes import Envelope
 from adapters.fronts.validation import validate
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 from adapters.planning import media
 from adapters.providers.claude.request import drop_unbound_thinking, media_block
 from adapters.relay import anthropic, claude
@@ -108,6 +109,7 @@ class AnthropicCall(ClaudeCall):
 
     async def _adapt(self, body: Json, betas: list[str], target: Target, adjustments: Adjustments) -> list[str]:
         model, route = target.model, self._route
+        protection.refuse_gemini_options(route.protections_at(target) | protection.gemini_options(body), model.id)
         betas, self._must_call = anthropic.adapt(body, betas, model, adjustments, stands_in=stands_in(model, route))
         if self._is_unbound and not self._is_unsigned:
             if BINDING_BETA in model.profile.betas and BINDING_BETA not in self._refused_betas:
@@ -143,4 +145,4 @@ def opening_of(body: Json) -> bytes:
     """The text of the first message, which later turns leave as it is."""
     opening = validate(Envelope, {"messages": body.get("messages")})["messages"][:1]
     blocks = [block for message in opening for block in claude.as_blocks(message["content"])]
-    return "".join([str(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()
+    return "".join([text_of(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()

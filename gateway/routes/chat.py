@@ -12,7 +12,7 @@ from gateway import pipeline
 from gateway.conversing import converse
 from gateway.stowage import is_long
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import routed
+from gateway.web.fronts import read_again, routed
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response
 
@@ -20,7 +20,7 @@ from gateway.web.responses import EventStream, Response, json_response
 async def create_completion(request: Request) -> Response:
     """Create a chat completion with any chat model."""
     raw = await request.body()
-    body, route = routed(request, raw)
+    body, route = await routed(request, raw)
     conversation, checked = chat.decode(body)
     writer = chat.ChatWriter(checked, request.id.removeprefix("req_"), int(time.time()))
     reread = partial(_reread, request, raw) if is_long(conversation.messages) else None
@@ -39,7 +39,7 @@ async def _frames(batches: AsyncGenerator[list[Event]], writer: chat.ChatWriter)
 
 
 def _reread(request: Request, raw: bytes) -> Conversation:
-    return chat.decode(routed(request, raw)[0])[0]
+    return chat.decode(read_again(request, raw))[0]
 
 
 ENDPOINTS = [Endpoint("POST", "/v1/chat/completions", create_completion, "chat", body=chat.ChatRequest)]

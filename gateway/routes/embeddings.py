@@ -21,7 +21,7 @@ PIECE_SIZE = 64 * 1024
 
 async def create_embeddings(request: Request) -> Response:
     """Embed up to 2,048 texts or cl100k token arrays."""
-    body = request.parse(await request.body(MAX_VALUES), MAX_VALUES)
+    body = await request.parse(await request.body(MAX_VALUES), MAX_VALUES)
     route = request.route = confined(flatten(body), route_of(request, body), request.gateway.router)
     options, request.adjustments = embeddings.read_options(body, route.alias.defaults, route.model)
     inputs = embeddings.read_inputs(body.pop("input", None))

@@ -17,7 +17,7 @@ async def explain_request(request: Request) -> Response:
     `api` is `chat`, `responses` or `messages`; without it, the body's fields decide.
     """
     gateway = request.gateway
-    body, route = routed(request, await request.body())
+    body, route = await routed(request, await request.body())
     api = api_of(body, request.query.get("api"))
     rehearsal = Rehearsal(
         route,

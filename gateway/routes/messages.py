@@ -11,7 +11,7 @@ from gateway.relay import messages
 from gateway.stowage import is_long
 from gateway.vertex.routing import Route
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import routed
+from gateway.web.fronts import read_again, routed
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response
 
@@ -22,7 +22,7 @@ async def create_message(request: Request) -> Response:
     Claude gets the request nearly as it is, so it also takes what is not shown here.
     """
     raw = await request.body()
-    body, route = _read(request, raw)
+    body, route = await _read(request, raw)
     require_limit(body)
     await pipeline.admit(request, route, "chat")
     is_stowed = route.model.upstream != "claude" and is_long(body.get("messages"))
@@ -35,18 +35,22 @@ async def create_message(request: Request) -> Response:
 
 async def count_tokens(request: Request) -> Response:
     """Count a message's input tokens. For open models the count is an estimate."""
-    body, route = _read(request, await request.body())
+    body, route = await _read(request, await request.body())
     await pipeline.admit(request, route, "chat")
     return Response(await messages.count_tokens(request, route, body))
 
 
 def _reread(request: Request, raw: bytes) -> Json:
-    return _read(request, raw)[0]
+    return _folded(request, read_again(request, raw))
 
 
-def _read(request: Request, raw: bytes) -> tuple[Json, Route]:
-    body, route = routed(request, raw)
-    return (fold_chat_fields(body) if route.alias.defaults else body), route
+async def _read(request: Request, raw: bytes) -> tuple[Json, Route]:
+    body, route = await routed(request, raw)
+    return _folded(request, body), route
+
+
+def _folded(request: Request, body: Json) -> Json:
+    return fold_chat_fields(body) if request.route and request.route.alias.defaults else body
 
 
 ENDPOINTS = [

@@ -6,10 +6,12 @@ from typing import Any
 
 import orjson
 
+from adapters import protection
 from adapters.catalog import Model, Upstream
 from adapters.errors import ApiError, invalid
 from adapters.fronts.dialects import ANTHROPIC, GOOGLE, OPENAI
 from adapters.jsonio import Json, dumps
+from adapters.limits import MAX_NAME_LENGTH
 from adapters.relay import embeddings, google, meters
 from gateway import pipeline
 from gateway.relay.call import GeminiCall, GoogleCall, relay
@@ -86,6 +88,7 @@ async def call_claude(request: Request) -> Response:
     route = _route(request, model_name(body) if counts else request.path_params["model"])
     _require(route.model, "claude")
     _check_named(request, route, body.pop("model", None))
+    protection.refuse_gemini_options(route.protections, route.model.id)
     await pipeline.admit(request, route, "chat")
     return await relay(request, route, ClaudeCall(request, body, _version(request), counts=counts))
 
@@ -102,6 +105,8 @@ async def call_openapi(request: Request) -> Response:
         body["model"] = model.id
     if type(stream := body.get("stream") or False) is not bool:
         raise invalid("Invalid 'stream': it must be true or false.", "stream", "invalid_value")
+    if route.protections:
+        google.protect_openapi(body, model, route.protections)
     await pipeline.admit(request, route, "chat")
     google.drop_openapi_signatures(body, model.profile.family, request.adjustments)
 
@@ -170,7 +175,9 @@ def _check_named(request: Request, route: Route, named: Any) -> None:
     """The path's model is the one that is allowed and billed, so the body may name no other."""
     if named is None:
         return
-    name = str(named).rpartition("models/")[2].lower()
+    if type(named) is not str or len(named) > 2 * MAX_NAME_LENGTH:
+        raise invalid("Invalid 'model': it must be a model's name.", "model", "invalid_value")
+    name = named.rpartition("models/")[2].lower()
     if name in (route.name, route.model.id) or name.endswith(f"/{route.model.id}"):
         return
     if not request.caller.may_use(name):

@@ -15,7 +15,7 @@ from gateway.conversing import converse
 from gateway.stored_responses import Archive
 from gateway.stowage import is_long
 from gateway.web.endpoint import Endpoint
-from gateway.web.fronts import routed
+from gateway.web.fronts import read_again, routed
 from gateway.web.request import Request
 from gateway.web.responses import EventStream, Response, json_response
 
@@ -23,13 +23,13 @@ from gateway.web.responses import EventStream, Response, json_response
 async def create_response(request: Request) -> Response:
     """Create a response with any chat model."""
     raw = await request.body()
-    body, route = routed(request, raw)
+    body, route = await routed(request, raw)
     checked, given = responses.check(body)
     archive = _archive(request)
     earlier, items = await archive.recall(checked.get("previous_response_id"), given)
     conversation, toolbox = responses.decode(checked, earlier, items)
-    await pipeline.admit(request, route, "chat")
     writer = responses.ResponsesWriter(checked, toolbox, mint_response_id(), int(time.time()))
+    await pipeline.admit(request, route, "chat")
     reread = None
     if not writer.response["store"]:
         if items is given and not earlier and is_long(conversation.messages):
@@ -61,7 +61,7 @@ async def create_response(request: Request) -> Response:
 
 
 def _reread(request: Request, raw: bytes) -> Conversation:
-    checked, items = responses.check(routed(request, raw)[0])
+    checked, items = responses.check(read_again(request, raw))
     return responses.decode(checked, [], items)[0]
 
 

@@ -11,10 +11,11 @@ import orjson
 from adapters import interactions, protection
 from adapters.catalog import plain_name
 from adapters.errors import invalid
+from adapters.fronts.chat.request import flatten
 from adapters.jsonio import Json, dumps
 from gateway import pipeline
 from gateway.spend.ledger import label_of
-from gateway.tasks.placement import route_for
+from gateway.tasks.placement import LOCATION, route_for
 from gateway.tasks.records import DAY, Record, expired, new_task_id
 from gateway.vertex.routing import Route
 from gateway.web.fronts import with_defaults
@@ -73,7 +74,6 @@ class Order:
 
 async def read_order(request: Request) -> Order:
     given = interactions.read_request(await request.json(may_join=True))
-    await request.take_turn()
     field = "agent" if "agent" in given else "model"
     previous = await _previous(request, given.get("previous_interaction_id"))
     route = request.route = route_for(
@@ -82,10 +82,7 @@ async def read_order(request: Request) -> Order:
     model, defaults = route.model, route.alias.defaults
     if model.profile.kind == "chat":
         defaults = {name: value for name, value in defaults.items() if name in interactions.TEXT_FIELDS}
-    if safety := route.protections.get(model.id, {}).get("safety_settings"):
-        defaults = defaults | {"safety_settings": protection.in_interactions_words(safety)}
-    protection.refuse_gemini_options(route.protections.get(model.id, {}), model.id, ("safety_settings",))
-    body = with_defaults(given, defaults)
+    body = _protected(with_defaults(given, defaults), route)
     if field == "model" or model.id != plain_name(given[field]) or model.entry:
         body[field] = model.id  # Only an unlisted agent goes as typed: its letter case may matter.
     if previous:
@@ -95,6 +92,18 @@ async def read_order(request: Request) -> Order:
     if model.entry and model.profile.deprecated:
         _announce_deprecation(model.entry, model.profile.deprecated, model.profile.successor)
     return Order(given, body, route, previous.id if previous else None)
+
+
+def _protected(body: Json, route: Route) -> Json:
+    protection.refuse_foreign_filters(body)
+    protection.refuse_gemini_options(route.protections, route.model.id, ("safety_settings",))
+    for asker in (body, dict(flatten(route.alias.defaults))):
+        if asked := protection.take_location(asker):
+            message = f"'{asked[1]}' asks for {asked[0]!r}, and Vertex AI serves Interactions only in {LOCATION}."
+            raise invalid(message, asked[1], "location_not_allowed")
+    if safety := route.protections.get("safety_settings"):
+        body["safety_settings"] = protection.in_interactions_words(body.get("safety_settings") or safety)
+    return body
 
 
 async def _previous(request: Request, previous_id: str | None) -> Record | None:

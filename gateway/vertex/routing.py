@@ -38,8 +38,12 @@ class Route:
     alias: Alias
     tiers: list[Tier]
     budget: RetryBudget = field(default_factory=RetryBudget)
-    protections: dict[str, Json] = field(default_factory=dict)
-    """Gemini's, from the defaults of the alias or of a fallback, by the model's id."""
+    fallback_protections: dict[Target, Json] = field(default_factory=dict)
+    protections: Json = field(default_factory=dict)
+    """Gemini's, from the alias's defaults."""
+
+    def protections_at(self, target: Target) -> Json:
+        return self.fallback_protections.get(target, {}) | self.protections
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -92,7 +96,7 @@ class Router:
         self._targets: WeakValueDictionary[tuple[object, ...], Target] = WeakValueDictionary()
         self._route = lru_cache(maxsize=512)(self._make_route)
         self._pinned = lru_cache(maxsize=512)(self._make_pinned)
-        self._projects: dict[str, Path | None] = {}
+        self._projects: dict[str, Path | None] = {project: None}
         for name, alias in self.aliases.items():
             self._check(name, alias)
             self._projects |= {each.project: each.credentials for each in alias.targets if each.project}
@@ -111,24 +115,35 @@ class Router:
         return self._route(name[:MAX_NAME_LENGTH])
 
     def pinned(self, name: str, project: str, location: str) -> Route:
-        """The one target that a native path names. Aliases play no part."""
+        """The one target that a native path names. Of the settings for models, only its own protections apply."""
         return self._pinned(name[:MAX_NAME_LENGTH], project[:MAX_NAME_LENGTH], location[:MAX_NAME_LENGTH])
 
     def _make_route(self, typed: str) -> Route:
         name = plain_name(typed)
         key, alias, model = self._resolve(name)
-        tiers = list(self._tiers(model, alias))
-        protections = {model.id: _protections(alias)}
+        route = self._own_route(name, key, alias, model)
+        own = set(route.targets)
         for fallback in alias.fallbacks if model.profile.kind == "chat" else ():
-            _, fallback_alias, fallback_model = self._resolve(plain_name(fallback))
-            tiers += self._tiers(fallback_model, fallback_alias)
-            protections.setdefault(fallback_model.id, _protections(fallback_alias) | _protections(alias))
-        protections = {name: options for name, options in protections.items() if options}
-        return Route(name, key or model.entry or "other", model, alias, tiers, protections=protections)
+            spare = self._own_route(fallback, *self._resolve(plain_name(fallback)))
+            route.tiers += spare.tiers
+            route.fallback_protections = (
+                dict.fromkeys(set(spare.targets) - own, spare.protections) | route.fallback_protections
+            )
+        return self._within_defaults(route)
+
+    def _own_route(self, name: str, key: str | None, alias: Alias, model: Model) -> Route:
+        """Without its fallbacks."""
+        tiers = list(self._tiers(model, alias))
+        route = Route(name, key or model.entry or "other", model, alias, tiers, protections=_protections(alias))
+        return self._within_defaults(route)
+
+    def _within_defaults(self, route: Route) -> Route:
+        asked = protection.take_location(dict(flatten(route.alias.defaults)))
+        return self.confined(route, *asked) if asked else route
 
     def confined(self, route: Route, place: str, param: str) -> Route:
         """The route, with only its targets in that location or its regions."""
-        tiers = [[entry for entry in tier if f"{entry[0].location}-".startswith(f"{place}-")] for tier in route.tiers]
+        tiers = [[entry for entry in tier if protection.is_within(entry[0].location, place)] for tier in route.tiers]
         tiers = [tier for tier in tiers if tier]
         if not any(tier[0][0].model.id == route.model.id for tier in tiers):
             if route.alias.targets or self._settings.locations:
@@ -138,7 +153,8 @@ class Router:
         return replace(route, tiers=tiers)
 
     def _make_pinned(self, typed: str, project: str, location: str) -> Route:
-        return replace(self.placed(self.catalog.find(typed), project, location), name=plain_name(typed))
+        route = self.placed(model := self.catalog.find(typed), project, location)
+        return replace(route, name=plain_name(typed), protections=_protections(self._entry_of(model) or Alias()))
 
     def placed(self, model: Model, project: str, location: str) -> Route:
         """As `pinned`, for a model that need not be in the catalogue."""
@@ -160,13 +176,16 @@ class Router:
         key = name if name in self.aliases else next(matches, None)
         alias = self.aliases[key] if key else Alias()
         model = self.catalog.find(alias.model or name)
-        # What is set for a model holds under its other spellings and under its aliases.
-        names = [model.id] if model.upstream == "openapi" else [model.id, model.entry or model.id]
-        keys = [*names, *(pattern for pattern in self._patterns if fnmatchcase(model.id, pattern))]
-        own = next((self.aliases[key] for key in keys if key in self.aliases and not self.aliases[key].model), None)
+        own = self._entry_of(model)
         if own and own is not alias:
             alias = own.model_copy(update={given: getattr(alias, given) for given in alias.model_fields_set})
         return key, alias, model
+
+    def _entry_of(self, model: Model) -> Alias | None:
+        """What is set for a model holds under its other spellings and under its aliases."""
+        names = [model.id] if model.upstream == "openapi" else [model.id, model.entry or model.id]
+        keys = [*names, *(pattern for pattern in self._patterns if fnmatchcase(model.id, pattern))]
+        return next((self.aliases[key] for key in keys if key in self.aliases and not self.aliases[key].model), None)
 
     def _tiers(self, model: Model, alias: Alias) -> Iterator[Tier]:
         places = alias.targets or [

@@ -1,5 +1,6 @@
 """Request bodies with a `Content-Encoding`."""
 
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,11 @@ PIECE_BYTES = 1024 * 1024
 MAX_FRAMES = 1024
 ENCODINGS = ("gzip", "x-gzip", "deflate", "zstd")
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_NONE = re.compile(r"identity|utf-?8|(us-)?ascii|iso-8859-1")  # Java's clients often put the charset here.
+
+
+def decompressor_for(header: str | None) -> "Decompressor | None":
+    return Decompressor(header.lower()) if header and not _NONE.fullmatch(header.lower()) else None
 
 
 class Decompressor:

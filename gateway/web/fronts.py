@@ -5,16 +5,22 @@ import copy
 from adapters import protection
 from adapters.errors import invalid
 from adapters.fronts.chat.request import flatten
-from adapters.jsonio import Json
+from adapters.jsonio import Json, read_object
 from gateway.vertex.routing import Route, Router
 from gateway.web.request import Request
 
 
-def routed(request: Request, raw: bytes) -> tuple[Json, Route]:
+async def routed(request: Request, raw: bytes) -> tuple[Json, Route]:
     """The body, with its alias's defaults, and the route that its `model` names."""
-    body = request.parse(raw)
+    body = await request.parse(raw)
     body, request.route = resolved(body, route_of(request, body), request.gateway.router)
     return body, request.route
+
+
+def read_again(request: Request, raw: bytes) -> Json:
+    """The body that `routed` gave."""
+    assert request.route
+    return resolved(read_object(raw), request.route, request.gateway.router)[0]
 
 
 def resolved(body: Json, route: Route, router: Router) -> tuple[Json, Route]:

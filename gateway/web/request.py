@@ -10,12 +10,12 @@ from starlette.types import Receive, Scope
 
 from adapters.errors import ApiError
 from adapters.fronts.dialects import Dialect
-from adapters.jsonio import Json
+from adapters.jsonio import Json, loads_exactly
 from adapters.limits import MAX_VALUES
 from adapters.parsing import read_body
 from gateway.exchange import Exchange
 from gateway.web.body import COPIES, Body
-from gateway.web.compression import Decompressor
+from gateway.web.compression import decompressor_for
 from gateway.web.connection import Connection
 
 if TYPE_CHECKING:
@@ -57,11 +57,16 @@ class Request(Exchange):
         return value.decode("latin-1")
 
     async def json(self, *, may_join: bool = False) -> Json:
-        return self.parse(await self.body(may_join=may_join))
+        return await self.parse(await self.body(may_join=may_join))
 
-    def parse(self, raw: bytes, most_values: int = MAX_VALUES) -> Json:
-        body, size = read_body(raw, most_values)
+    async def parse(self, raw: bytes, most_values: int = MAX_VALUES) -> Json:
+        body, size, may_be_rounded = read_body(raw, most_values)
         self.hold_body(size)
+        if may_be_rounded:
+            del body
+            await self.take_turn()
+            body = loads_exactly(raw)
+        await self.take_turn()
         return body
 
     def hold_body(self, size: int) -> None:
@@ -77,8 +82,7 @@ class Request(Exchange):
         body, declared = Body(self, most_values), int(self.headers.get(b"content-length", 0))
         body.check_size(declared)
         self.gateway.load.require_room(self, COPIES * declared)  # What is only promised reserves nothing, but must fit.
-        encoding = (self.header("content-encoding") or "identity").lower()
-        decompressor = None if encoding == "identity" else Decompressor(encoding)
+        decompressor = decompressor_for(self.header("content-encoding"))
         must_look = self.caller.settings.is_limited and not (may_join and self.gateway.load.is_callers_only(self))
         deadline = time.monotonic() + self.gateway.settings.limits.body_seconds
         received, more = 0, True

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote
@@ -16,6 +16,7 @@ from gateway.web.request import Request
 
 MAX_ADJUSTED_NAMES = 20
 PIECE_BYTES = 256 * 1024
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _STREAM_HEADERS = {
     "content-type": "text/event-stream",
     "cache-control": "no-cache",
@@ -24,6 +25,9 @@ _STREAM_HEADERS = {
 
 
 class Response:
+    _is_mid_write = False
+    _beat: asyncio.Task[None] | None = None
+
     def __init__(
         self,
         body: bytes,
@@ -38,19 +42,40 @@ class Response:
     async def deliver(self, request: Request, send: Send) -> None:
         self.headers["content-length"] = str(len(self.body))
         await send(_start(request, self.status, self.headers))
-        if len(self.body) <= PIECE_BYTES:
-            await send({"type": "http.response.body", "body": self.body})
-            return
-        # Sent whole, it would wait in the transport for a slow reader, where no limit counts it.
-        request.gateway.load.count(request, len(self.body))
-        for start in range(0, len(self.body), PIECE_BYTES):
-            await send(
-                {"type": "http.response.body", "body": self.body[start : start + PIECE_BYTES], "more_body": True}
-            )
-        await send({"type": "http.response.body", "body": b""})
+        await self._write(request, send, self.body, more=False)
 
     async def abort(self, request: Request, send: Send, error: ApiError) -> None:
         """End a reply that has begun. Here the connection just closes, so the client sees it cut short."""
+
+    async def _write(self, request: Request, send: Send, data: bytes, *, more: bool) -> None:
+        if len(data) <= PIECE_BYTES:
+            await send({"type": "http.response.body", "body": self._escaped(data), "more_body": more})
+            return
+        # Sent whole, it would wait in the transport for a slow reader, where no limit counts it.
+        request.gateway.load.count(request, len(data))
+        self._is_mid_write = True
+        if self._beat:  # A keep-alive that is already on its way must not land inside an event.
+            await asyncio.wait([self._beat])
+        for piece in _pieces(data):
+            await request.take_turn()
+            await send({"type": "http.response.body", "body": self._escaped(piece), "more_body": True})
+        self._is_mid_write = False
+        request.gateway.load.count(request, -len(data))
+        await send({"type": "http.response.body", "body": b"", "more_body": more})
+
+    @staticmethod
+    def _escaped(data: bytes) -> bytes:
+        return data
+
+
+def _pieces(data: bytes) -> Iterator[bytes]:
+    """None ends inside a character."""
+    start = 0
+    while start < len(data):
+        end = start + PIECE_BYTES
+        end += len(data[end : end + 3]) - len(data[end : end + 3].lstrip(_CONTINUATION_BYTES))
+        yield data[start:end]
+        start = end
 
 
 def json_response(value: Any, status: int = 200) -> Response:
@@ -82,7 +107,7 @@ class Download(Response):
     async def _send(self, request: Request, send: Send, chunk: bytes, *, more: bool = True) -> None:
         if not request.status:
             await send(_start(request, self.status, self.headers))
-        await send({"type": "http.response.body", "body": chunk, "more_body": more})
+        await self._write(request, send, chunk, more=more)
 
 
 class EventStream(Download):
@@ -91,7 +116,6 @@ class EventStream(Download):
     def __init__(self, frames: AsyncGenerator[bytes], error_frame: Callable[[ApiError], bytes] | None = None) -> None:
         super().__init__(frames, _STREAM_HEADERS)
         self._error_frame = error_frame
-        self._beat: asyncio.Task[None] | None = None
 
     async def deliver(self, request: Request, send: Send) -> None:
         request.streamed = True
@@ -106,10 +130,11 @@ class EventStream(Download):
 
     async def abort(self, request: Request, send: Send, error: ApiError) -> None:
         frame = self._error_frame(error) if self._error_frame else request.dialect.error_event(error, request.id)
-        await self._send(request, send, frame, more=False)
+        await self._send(request, send, b"\n\n" * self._is_mid_write + frame, more=False)
 
-    def _send(self, request: Request, send: Send, chunk: bytes, *, more: bool = True) -> Coroutine[None, None, None]:
-        return super()._send(request, send, escape_line_breaks(chunk), more=more)
+    @staticmethod
+    def _escaped(data: bytes) -> bytes:
+        return escape_line_breaks(data)
 
     def _schedule(self, request: Request, send: Send) -> None:
         interval = request.gateway.settings.limits.keep_alive_seconds
@@ -118,8 +143,12 @@ class EventStream(Download):
     def _tick(self, request: Request, send: Send) -> None:
         # On a fixed beat, and between whole events: noting the time of every event would cost more.
         if self._beat is None or self._beat.done():
-            self._beat = asyncio.create_task(self._send(request, send, request.dialect.keep_alive))
+            self._beat = asyncio.create_task(self._keep_alive(request, send))
         self._schedule(request, send)
+
+    async def _keep_alive(self, request: Request, send: Send) -> None:
+        if not self._is_mid_write:
+            await self._send(request, send, request.dialect.keep_alive)
 
 
 def _start(request: Request, status: int, own: Mapping[str, str]) -> Message:

@@ -17,6 +17,7 @@ from tests.chat.samples import PNG, link, user
 from tests.operations.watching import connect, head, measure, open_stream, read_to_end, samples, total
 from tests.support.fronts import FRONTS, PATHS, post, question
 from tests.support.servers import CLAUDE, GEMINI, serving, wait_until
+from tests.support.wire import gemini, sse
 
 MB = 1024 * 1024
 BYTES = "gateway_request_bytes_in_flight"
@@ -101,6 +102,14 @@ def test_a_large_reply_counts_until_it_is_read(serve):
     gateway, content = serve(), json.dumps(question("chat", GEMINI, "x" * 20 * MB)).encode()
     with connect(gateway.url, receive_buffer=16384) as client:
         client.sendall(head(len(content)).replace(b"chat/completions", b"explain") + content)
+        assert client.recv(12) == b"HTTP/1.1 200"
+        assert measure(gateway, BYTES) > 20 * MB
+    wait_until(lambda: measure(gateway, BYTES) == 0)
+
+
+def test_so_does_a_large_event(serve, vertex):
+    vertex.script(sse(gemini({"text": "x" * 20 * MB}, finish="STOP")))
+    with open_stream((gateway := serve()).url, receive_buffer=16384) as client:
         assert client.recv(12) == b"HTTP/1.1 200"
         assert measure(gateway, BYTES) > 20 * MB
     wait_until(lambda: measure(gateway, BYTES) == 0)
@@ -204,6 +213,14 @@ async def test_a_caller_with_much_to_do_lets_others_go_first(monkeypatch):
 
     await asyncio.gather(*[work("ada", 1) for _ in range(3)], *[work("bob", 0) for _ in range(3)])
     assert order == ["ada", "bob", "bob", "bob", "ada", "ada"]
+
+    async def probe():
+        await asyncio.sleep(0)
+        order.append("probe")
+
+    order, shared = [], turns.Turns()
+    await asyncio.gather(*[work(f"caller {number}", 1) for number in range(3)], probe())
+    assert order == ["caller 0", "probe", "caller 1", "caller 2"]
 
 
 def test_evictions_are_counted(serve):

@@ -53,7 +53,7 @@ def test_a_damaged_body_is_named(gateway, vertex, encoding):
 
 
 def test_other_encodings(gateway):
-    assert send(gateway, "identity", BODY).status_code == 200
+    assert [send(gateway, none, BODY).status_code for none in ("identity", "UTF-8")] == [200, 200]
     refused = send(gateway, "br", BODY)
     assert (refused.status_code, refused.headers["accept-encoding"]) == (415, "gzip, deflate, zstd")
 

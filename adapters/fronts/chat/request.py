@@ -1,5 +1,6 @@
 """A chat request, as a conversation."""
 
+from types import NoneType
 from typing import Any
 
 from pydantic.alias_generators import to_snake
@@ -10,7 +11,7 @@ from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
 from adapters.fronts.validation import validate
-from adapters.jsonio import MAX_FIELD_NAME, Json, count_values
+from adapters.jsonio import MAX_FIELD_NAME, Json, values_in
 from adapters.limits import MAX_FIELDS, at_most, check_fields
 
 _KNOBS = {
@@ -76,6 +77,8 @@ def flatten(body: Json) -> Json:
     for _ in range(2):
         if isinstance(extra := body.get("extra_body"), dict):
             body = extra | {name: value for name, value in body.items() if name != "extra_body"}
+            if type(inner := extra.get("google")) is dict and type(body["google"]) in (dict, NoneType):
+                body["google"] = _snake(inner) | _snake(body["google"] or {})
     if isinstance(google := body.get("google"), dict):
         google = _snake(google)
         if isinstance(google.get("thinking_config"), dict):
@@ -149,7 +152,7 @@ def _read_extras(request: SharedOptions, conversation: Conversation) -> None:
     given: Any = request
     conversation.google = given.get("google", {})
     if options := [value for name, value in conversation.google.items() if name != "tools"]:
-        at_most(MAX_FIELDS, count_values(options), "values in Gemini's options", "google")
+        at_most(MAX_FIELDS, len(values_in(options)), "values in Gemini's options", "google")
     conversation.labels = request.get("labels", {}) | conversation.google.pop("labels", {})
     conversation.anthropic = {name: given[name] for name in _CLAUDE_OPTIONS if given.get(name)}
     wanted = conversation.anthropic.get("output_config", {}).get("format")

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from adapters.errors import unsupported
-from adapters.jsonio import Json
+from adapters.jsonio import Json, text_of
 
 # Without these the model would see another conversation, or other tools, than the client means.
 _ESSENTIAL = ("mcp_servers", "container", "thread")
@@ -32,7 +32,7 @@ def fold_beta_fields(body: Json, native: Collection[str] = ()) -> None:
 
 
 def _changed(tools: list[Json], changes: list[Json]) -> list[Json]:
-    by_name = {str(tool.get("name") or place): tool for place, tool in enumerate(tools)}
+    by_name = {text_of(tool.get("name")) or str(place): tool for place, tool in enumerate(tools)}
     for change in changes:
         name, definition = _subject(change)
         if definition:
@@ -53,4 +53,4 @@ def _subject(change: Json) -> tuple[str, Json | None]:
     """The tool's name, and its definition if the change brings one."""
     named = change["tool"] if type(change.get("tool")) is dict else {}
     definition = named["definition"] if type(named.get("definition")) is dict else None
-    return str((definition or named).get("name")), definition
+    return text_of((definition or named).get("name")), definition

@@ -11,6 +11,7 @@ from adapters.fronts.responses.request import ENCRYPTED_CONTENT
 from adapters.fronts.responses.shapes import ResponsesRequest
 from adapters.fronts.responses.tools import Toolbox
 from adapters.jsonio import Json, Packed, dumps
+from adapters.limits import MAX_ECHOED_BYTES, at_most
 
 _ECHOED: Json = {
     "instructions": None, "max_output_tokens": None, "metadata": {}, "parallel_tool_calls": True,
@@ -26,6 +27,9 @@ class ResponsesWriter:
     def __init__(self, request: ResponsesRequest, toolbox: Toolbox, response_id: str, created: int) -> None:
         given: Any = request
         shows_token = not request.get("store", True) or ENCRYPTED_CONTENT in request.get("include", ())
+        echoed, tools = {name: given.get(name, usual) for name, usual in _ECHOED.items()}, dumps(given.get("tools", []))
+        # A stream shows them three times.
+        at_most(MAX_ECHOED_BYTES, len(dumps(echoed)) + len(tools), "bytes of instructions, tools and options")
         self._frames = Frames(wanted=request.get("stream", False))
         self.output = Output(response_id, toolbox, self._frames, shows_token=shows_token)
         self.response: Json = {
@@ -40,8 +44,8 @@ class ResponsesWriter:
             "usage": None,
             "background": False,
             "truncation": "disabled",
-            **{name: given.get(name, usual) for name, usual in _ECHOED.items()},
-            "tools": Packed(dumps(given.get("tools", []))),  # A stream shows them three times.
+            **echoed,
+            "tools": Packed(tools),
         }
 
     def plain(self, events: list[Event]) -> Json:

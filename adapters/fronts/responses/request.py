@@ -8,7 +8,7 @@ from adapters.fronts.chat.request import flatten, read_format, read_options, rea
 from adapters.fronts.chat.shapes import ChatRequest
 from adapters.fronts.responses.items import Transcript
 from adapters.fronts.responses.shapes import ITEM_TYPES, TOOL_TYPES, ResponsesRequest
-from adapters.fronts.responses.tools import Toolbox, read_choice, read_tools
+from adapters.fronts.responses.tools import Toolbox, check_size, read_choice, read_tools
 from adapters.fronts.validation import validate
 from adapters.jsonio import Json
 from adapters.limits import check_history
@@ -73,6 +73,7 @@ def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) ->
     conversation = Conversation(request["model"], [], request.get("stream", False), params=dict(_PARAMS))
     history = [*earlier, *items]
     check_history(history, "input")  # With what the store has added.
+    check_size(request.get("tools", []), history)
     transcript = Transcript(conversation)
     if instructions := request.get("instructions"):
         transcript.add({"type": "message", "role": "system", "content": instructions}, "instructions")

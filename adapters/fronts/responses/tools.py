@@ -7,7 +7,7 @@ from adapters.conversation import Conversation, Tool, write_parameters
 from adapters.errors import invalid, unsupported
 from adapters.fronts.responses.shapes import ToolChoice
 from adapters.jsonio import Json
-from adapters.limits import MAX_TOOL_BYTES, at_most
+from adapters.limits import MAX_LOADED_TOOLS, MAX_TOOL_BYTES, at_most
 
 TOOL_SEARCH = "tool_search"
 CUSTOM_INPUT = "input"
@@ -41,8 +41,7 @@ def flat_name(named: Any) -> str:
 
 def read_tools(tools: list[Any], items: list[Json], conversation: Conversation) -> Toolbox:
     toolbox: Toolbox = {}
-    loaded = [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]
-    _check_namespaces([tool for tool in tools + loaded if tool["type"] == "namespace"])
+    loaded = _loaded(items)
     for tool in tools + loaded:
         _offer(tool, toolbox, conversation)
     if loaded:  # Two searches may well find the same tool.
@@ -80,10 +79,18 @@ def read_choice(choice: Literal["auto", "none", "required"] | ToolChoice, conver
         conversation.web_search = None
 
 
-def _check_namespaces(namespaces: list[Json]) -> None:
-    """A namespace's description is copied into each of its tools."""
+def check_size(tools: list[Any], items: list[Json]) -> None:
+    tools = tools + _loaded(items)
+    namespaces = [tool for tool in tools if tool["type"] == "namespace"]
+    count = len(tools) + sum([len(each["tools"]) for each in namespaces])
+    at_most(MAX_LOADED_TOOLS, count, "tools, with those that its searches found", "tools")
+    # A namespace's description is copied into each of its tools.
     copied = sum([len(each.get("description") or "") * len(each["tools"]) for each in namespaces])
     at_most(MAX_TOOL_BYTES, copied, "bytes of tool descriptions and schemas", "tools")
+
+
+def _loaded(items: list[Json]) -> list[Json]:
+    return [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]
 
 
 def _members(tool: Json) -> list[Json]:

@@ -77,7 +77,7 @@ class ClaudeReader(Reader):
         self._spent += read_usage(self._counts).output
         left = self.plan.max_tokens - self._spent if self.plan.max_tokens else None
         has_room = left is None or left > (LEAST_BUDGET if self.plan.thinks_on_a_budget else 0)
-        if has_room and self._pauses <= MAX_PAUSES and not self._choice.calls:
+        if has_room and self._pauses <= MAX_PAUSES and self._turn and not self._choice.calls:
             self.sequel = partial(resumed, turn=[*self._turn], max_tokens=left)
         return self.sequel is not None
 

@@ -87,7 +87,7 @@ class Candidate:
     def __init__(self, reader: GeminiReader, index: int) -> None:
         self.choice = Choice(reader, index)
         self.reason: str | None = None
-        """The last one given. Gemini can say STOP and go on."""
+        """Gemini can say STOP and go on. A later STOP does not undo another ending."""
         self.extras: Json = {}
         self._output = reader.output
         self._is_streamed = reader.plan.conversation.stream
@@ -110,8 +110,11 @@ class Candidate:
                 self.extras[name] = value
         if "logprobsResult" in candidate:
             self.choice.logprobs(_logprobs(candidate["logprobsResult"]))
-        has_gone_on = self.reason == "STOP" and self._output.written > written
-        self.reason = ending_of(candidate) or (None if has_gone_on else self.reason)
+        ending = ending_of(candidate)
+        if self.reason in (None, "STOP"):
+            self.reason = ending or (None if self._output.written > written else self.reason)
+        elif ending not in (None, "STOP"):
+            self.reason = ending
         if self.reason in FAILURES or (self.reason == "UNEXPECTED_TOOL_CALL" and not self.choice.calls):
             detail = str(candidate.get("finishMessage", ""))[:500]
             raise bad_reply(f"Gemini's reply failed with {self.reason}. {detail}".strip(), BAD_OUTPUT)
