@@ -44,7 +44,7 @@ def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The reques
     check_counts(body, values)
     size = 2 * len(raw)
     if len(raw) > LARGE_BODY:
-        size = max(sum(map(text_bytes, levels)), len(raw))
+        size = max(text_bytes([body, *jsonio.values_in(body)]), len(raw))
         if size > max(MAX_PARSED_BYTES, 2 * len(raw)):
             raise too_many(MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
@@ -54,7 +54,7 @@ def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The reques
 
 def text_bytes(values: list[Any]) -> int:
     """Of the strings and the objects' keys among them. One emoji makes a whole string four bytes a character."""
-    keys = set(chain.from_iterable(filter(dict.__instancecheck__, values)))
+    keys = chain.from_iterable(filter(dict.__instancecheck__, values))
     return sum(map(str.__sizeof__, chain(keys, filter(str.__instancecheck__, values))))
 
 

@@ -211,7 +211,7 @@ def _instructions(api: str, count: int) -> Json | None:
 
 
 def _keys(api: str, count: int) -> Json | None:
-    return _history(api, call_and_result(api, "a", {str(number).ljust(240, "k"): 1 for number in range(count)}))
+    return _history(api, call_and_result(api, "a", {str(number).ljust(250, "k"): 1 for number in range(count)}))
 
 
 def _exact(api: str, count: int) -> Json | None:

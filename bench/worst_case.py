@@ -199,12 +199,12 @@ class Bench:
         """The CPU that the gateway used while each probe waited, until it has come to rest."""
         gateway, probe = self._gateway, Probe("", b"", {b"ok": 1})
         async with connected(gateway.port, 1) as (connection,):
-            before, quiet = gateway.cpu_seconds(), 0
+            quiet = 0
             while quiet < 5:
                 await asyncio.sleep(0.005)
+                before = gateway.cpu_seconds()
                 await connection.ask(probe)
-                used = -before + (before := gateway.cpu_seconds())
-                yield used
+                yield (used := gateway.cpu_seconds() - before)
                 quiet = quiet + 1 if sending.done() and used < 0.003 else 0
                 if gateway.peak_memory_mb() > MOST_MEMORY_MB:
                     raise Failed(f"passed the cap, at {gateway.peak_memory_mb():.0f} MB")

@@ -58,9 +58,7 @@ class Exchange:
         self._calls = 0
 
     def hold(self, size: int) -> None:
-        """Count memory until the request ends. With no room it is a 503, unless a call may have been paid for."""
-        if size > 0 and not (self._calls or self.first_output):
-            self.gateway.load.require_room(self, size)
+        """Count this many bytes of memory more, or fewer, until it ends."""
         self.gateway.load.count(self, size)
 
     def take_turn(self) -> Awaitable[None]:

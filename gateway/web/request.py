@@ -69,6 +69,12 @@ class Request(Exchange):
         await self.take_turn()
         return body
 
+    def hold(self, size: int) -> None:
+        """With no room it is a 503, unless a call may have been paid for."""
+        if size > 0 and not (self._calls or self.first_output):
+            self.gateway.load.require_room(self, size)
+        super().hold(size)
+
     def hold_body(self, size: int) -> None:
         """The body takes this much memory now, in place of what it took before."""
         self.hold(size - self._body_held)
