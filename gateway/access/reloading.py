@@ -74,7 +74,7 @@ class _Reloader:
     def _refuse(self, text: str, reason: str) -> None:
         keys = self._keyring.keys
         may_be_cut = self._accepted.startswith(text) or self._lost_its_last_line_break(text)
-        removed = set() if may_be_cut else removed_from(self._accepted, text, keys)
+        removed = removed_from(self._accepted, text, keys, may_be_cut=may_be_cut)
         callers = {known: caller for known, caller in keys.callers.items() if known not in removed}
         self._keyring.keys = Keys(callers, keys.required, reload_failed=True)
         log.error("The keys stay as they were%s. %s", ", less those removed" if removed else "", reason)

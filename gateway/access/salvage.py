@@ -20,10 +20,12 @@ def salvage(draft: Draft, before: Keys, earlier: Mapping[str, KeySettings]) -> t
         return not any(mistake.touches(steps) for mistake in mistakes)
 
     entries: dict[str, KeySettings] = {}
+    live = earlier.keys() & {caller.name for caller in before.callers.values()}
     for name, written in draft.entries.items():
         if is_sound("keys", name):
             entry = KeySettings.model_validate(written)
-            if name in earlier and (cut := _cut_off(draft, name, entry, earlier[name])):
+            is_known = name in live or (name in earlier and {*entry.digests} & {*earlier[name].digests})
+            if is_known and (cut := _cut_off(draft, name, entry, earlier[name])):
                 mistakes.append(cut)
             else:
                 entries[name] = entry
@@ -33,9 +35,15 @@ def salvage(draft: Draft, before: Keys, earlier: Mapping[str, KeySettings]) -> t
     settings = Settings.model_validate({"keys": entries, **others})
 
     # A digest that is listed beside a mistake stays as it was, whether it worked or not.
-    held = digests_in(list(draft.entries.values()) or draft.values.get("keys"))
+    misspelt = [value for name, value in draft.values.items() if name not in Settings.model_fields]
+    listed = list(draft.entries.values()) or draft.values.get("keys", misspelt)
+    # An entry that is indented too far lies inside the one above it.
+    inner = [
+        each for entry in draft.entries.values() if type(entry) is dict for each in entry.values() if type(each) is dict
+    ]
+    held = digests_in([listed, inner])
     if "api_keys" not in others:
-        held |= {digest(key.encode()) for key in _texts(draft.values.get("api_keys", []))}
+        held |= {digest(key.encode()) for key in _texts(draft.values.get("api_keys", misspelt))}
     held -= {known for entry in entries.values() for known in entry.digests}
     callers = {known: caller for known, caller in callers_of(settings).items() if known not in held}
     callers |= {known: caller for known, caller in before.callers.items() if known in held}
@@ -45,9 +53,14 @@ def salvage(draft: Draft, before: Keys, earlier: Mapping[str, KeySettings]) -> t
     return Keys(callers, required, reload_failed=bool(mistakes)), mistakes
 
 
-def removed_from(accepted: str, text: str, keys: Keys) -> set[str]:
+def removed_from(accepted: str, text: str, keys: Keys, *, may_be_cut: bool) -> set[str]:
     """The digests that a text has lost, for one that cannot be read as settings."""
     left = _mentioned(text) & keys.callers.keys()
+    if may_be_cut:  # A cut cannot take what stood above a key that is still there.
+        lines = accepted.splitlines()
+        while lines and not _mentioned(lines.pop()) & left:
+            pass
+        accepted = "\n".join(lines)
     # With none left, it is more likely the wrong file than an edit.
     return (_mentioned(accepted) & keys.callers.keys()) - left if left else set()
 

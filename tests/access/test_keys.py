@@ -326,3 +326,30 @@ def test_revoking_every_key_shuts_everyone_out(serve):
     rewrite(served.file, keys={})
     wait_until(lambda: status(served, "boss") == 401)
     assert served.chat().status_code == 401
+
+
+@pytest.mark.parametrize(
+    "after",
+    [KEYS.replace("keys:", "kyes:"), KEYS.replace(entry("bob"), textwrap.indent(entry("bob"), "  "))],
+    ids=["a misspelt section", "an entry indented too far"],
+)
+def test_a_slip_does_not_stop_keys_that_are_still_listed(edited, after):
+    served, write = edited("api_keys: [cy]\n" + KEYS)
+    write("api_keys: [cy]\n" + after)
+    wait_until(lambda: reload_failed(served))
+    assert working(served, "boss", "bob", "ann", "cy").keys() == {"boss", "bob", "ann", "cy"}
+
+
+def test_a_removal_holds_in_a_broken_file_with_no_final_line_break(edited):
+    served, write = edited(KEYS)
+    write(KEYS.replace(entry("bob"), "\tbroken\n").rstrip())
+    wait_until(lambda: reload_failed(served))
+    assert working(served, "boss", "bob", "ann").keys() == {"boss", "ann"}
+
+
+def test_a_revoked_name_can_be_given_a_new_key_with_no_limits(edited):
+    served, write = edited(KEYS)
+    write(BOSS)
+    wait_until(lambda: not working(served, "ann"))
+    write(BOSS + entry("ann", secrets=["new"]))
+    assert wait_until(lambda: working(served, "new")) == {"new": None}
