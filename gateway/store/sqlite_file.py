@@ -89,6 +89,7 @@ class DatabaseFile:
         self.connection.rollback()
         self._writing.set(RELEASE)
         with self._folder_locked():
+            self._complete_if_moved()
             if _inode(self._path) not in (None, self._inodes[self._path]):
                 self._remove_companions(only_own=True)  # The old log would be replayed into the new file.
                 log.warning(
@@ -99,7 +100,18 @@ class DatabaseFile:
                 self._write_back()
             finally:
                 self._remove_companions()
-            log.warning("The store's file %s, or its log, was deleted. All of it was written back.", self._path)
+            log.warning("The store's file %s, or its log, is gone. All of it was written back.", self._path)
+
+    def _complete_if_moved(self) -> None:
+        """A file that was moved aside has left its latest writes behind, in a log that is about to be removed."""
+        with suppress(OSError):
+            status = self._path.stat()
+            if (status.st_dev, status.st_ino) == self._inodes[self._path]:
+                return
+        with suppress(sqlite3.Error):
+            if self._keep_trying(lambda: not self.connection.execute("PRAGMA wal_checkpoint(FULL)").fetchone()[0]):
+                return
+        log.warning("If the store's file %s was moved aside, that copy is not whole.", self._path)
 
     def _write_back(self) -> None:
         if self._path.exists() and not _inode(self._path):
@@ -125,8 +137,19 @@ class DatabaseFile:
     def _folder_locked(self) -> Iterator[None]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(FileLock(self._path.parent)) as lock:
-            lock.set(WAIT)
+            if not self._keep_trying(lambda: lock.set(TRY)):
+                lock.set(WAIT)
             yield
+
+    def _keep_trying(self, attempt: Callable[[], bool]) -> bool:
+        """False if it never succeeds. Until then another worker is in the way, which is no outage."""
+        deadline = time.monotonic() + WORKER_LOCK_TIMEOUT
+        while not attempt():
+            if time.monotonic() > deadline:
+                return False
+            self._on_progress()
+            time.sleep(LONGEST_PAUSE)
+        return True
 
 
 def _inode(path: Path) -> tuple[int, int] | None:

@@ -4,14 +4,16 @@ import asyncio
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
-from gateway.store import Add, Counters, StoreError
+from gateway.store import Add, Counters, StoreError, base, sqlite_file
+from tests.operations.watching import measure
 from tests.responses.client import create
 from tests.store.test_backends import recovered
-from tests.support.servers import OPEN
+from tests.support.servers import OPEN, wait_until
 
 
 def unlink(*suffixes):
@@ -98,6 +100,48 @@ async def test_a_file_that_is_put_in_its_place_is_used(connect, path, url, tmp_p
     assert "replaced" in caplog.text
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+async def test_a_file_that_is_moved_aside_is_whole(connect, path, url, tmp_path, is_replaced):
+    other, workers = connect(f"sqlite:///{tmp_path}/other.db"), [connect(url), connect(url)]
+    await other.check()
+    await other.close()
+    for number, worker in enumerate(workers):
+        await worker.put(str(number), b"1", 60)
+    aside = path.rename(path.with_name("aside.db"))
+    if is_replaced:
+        (tmp_path / "other.db").rename(path)
+    for worker in workers:
+        await worker.put("later", b"2", 60)
+    assert await after_a_crash(connect, aside, "0", "1", "later") == [b"1", b"1", None]
+
+
+async def test_a_file_that_is_moved_aside_is_whole_though_it_was_being_read(connect, path, url):
+    store = connect(url)
+    await store.check()
+    with closing(sqlite3.connect(path)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM entries")
+        await store.put("k", b"v", 60)
+        aside = path.rename(path.with_name("aside.db"))
+        check = asyncio.create_task(store.check())
+        await asyncio.wait([check], timeout=0.2)
+        reader.rollback()
+        await check
+    assert await after_a_crash(connect, aside, "k") == [b"v"]
+
+
+async def test_a_worker_waits_for_another_that_is_writing_the_file_back(connect, path, url, monkeypatch):
+    workers = [connect(url), connect(url)]
+    for number, worker in enumerate(workers):
+        await worker.put(str(number), bytes(200_000), 60)
+    monkeypatch.setattr(base, "TIMEOUT", 0.5)
+    monkeypatch.setattr(sqlite_file, "COPY_PAGES", 1)
+    for worker in workers:  # A slow disk.
+        file = worker._database._file
+        file._on_progress = lambda step=file._on_progress: (step(), time.sleep(0.015))
+    path.unlink()
+    assert sorted(await asyncio.gather(*(worker.batch(Add("k", "n", 1, 60)) for worker in workers))) == [[1], [2]]
+
+
 async def test_a_file_that_is_emptied_starts_anew(connect, path, url, caplog):
     workers = [connect(url), connect(url)]
     for worker in workers:
@@ -139,3 +183,13 @@ def test_responses_of_two_workers_last_through_a_restart(spawn, path, url):
     assert "written back" in gateway.output.read_text()
     again = spawn(store=url)
     assert [again.http.get(f"/v1/responses/{each['id']}").json() for each in made] == made
+
+
+def test_responses_of_two_workers_last_when_the_file_is_moved_aside_and_back(spawn, path, url):
+    gateway, fresh = spawn("--workers", "2", store=url), {"connection": "close"}
+    made = [create(gateway, model=OPEN, input="Before", headers=fresh) for _ in range(6)]
+    wait_until(lambda: measure(gateway, "gateway_workers") == 2, 60)
+    aside = path.rename(path.with_name("aside.db"))
+    wait_until(lambda: gateway.output.read_text().count("The store's file") == 2)
+    aside.rename(path)
+    assert [gateway.http.get(f"/v1/responses/{each['id']}", headers=fresh).json() for each in made] == made
