@@ -3,6 +3,7 @@
 import re
 
 from adapters.jsonio import Json
+from gateway.vertex.client import UNREACHABLE
 
 OUTCOME_UNKNOWN = "outcome_unknown"
 UNKNOWN = "It is not known whether Vertex AI accepted this request, so it was not sent again."
@@ -15,6 +16,8 @@ _OWN_MESSAGES = {
     OUTCOME_UNKNOWN: f"{UNKNOWN} {BILLED_TWICE}",
     "task_expired": "This task has expired: Vertex AI no longer keeps it.",
     "insufficient_quota": "This key had no budget left beside what was reserved for its running tasks.",
+    UNREACHABLE: "The gateway could not reach Vertex AI, so this task was not started.",
+    "upstream_authentication_failed": "The gateway's own Google credentials failed, so this task was not started.",
 }
 
 

@@ -8,6 +8,8 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cachetools import TTLCache
+
 from adapters import interactions
 from adapters.errors import ApiError, invalid
 from adapters.jsonio import Json
@@ -32,6 +34,9 @@ Result = TypeVar("Result")
 SHUTDOWN_SECONDS = 10
 MAX_SLOWDOWN = 30
 REASON_SECONDS = 3
+MISS_SECONDS = 60
+"""How long a reason that Vertex did not give is not asked for again."""
+MAX_MISSES = 4096
 
 
 class Tasks:
@@ -43,6 +48,7 @@ class Tasks:
         """The keys of the tasks that this process is creating, even if a blocked loop has let their leases lapse."""
         self._gateway = gateway
         self._jobs: set[asyncio.Task[Any]] = set()
+        self._misses: TTLCache[str, bool] = TTLCache(MAX_MISSES, MISS_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -129,10 +135,12 @@ class Tasks:
 
     async def explained(self, task: Record) -> Record:
         """With Vertex's message if it has failed, as far as Vertex gives that promptly."""
-        if task.lacks_reason:
+        if task.lacks_reason and task.key not in self._misses:
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(REASON_SECONDS):
                     task, _ = await self.look(self.exchange_for(task.caller), task)
+            if task.lacks_reason:
+                self._misses[task.key] = True
         return task
 
     async def run(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> AsyncGenerator[Result]:

@@ -1,6 +1,7 @@
 """Why a task failed can quote its prompt. Its caller learns it, and the log and the store do not."""
 
 import json
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -86,6 +87,44 @@ def test_a_reason_is_fetched_once(replica, vertex):
     gateway, before = replica(), vertex.stats()["requests"]
     assert listed(gateway) == listed(gateway)
     assert vertex.stats()["requests"] == before + 1
+
+
+@pytest.mark.parametrize("miss", [{"status": 503}, {"status": 404}, {"stall": 3600}], ids=str)
+def test_a_reason_that_vertex_does_not_give_is_not_asked_for_again_at_once(replica, vertex, monkeypatch, miss):
+    monkeypatch.setattr("gateway.tasks.service.REASON_SECONDS", 0.5)
+    create(replica(), "[seconds=0] [fail=status]")
+    vertex.script(miss | {"times": None})
+    gateway = replica()
+    first, before = listed(gateway), vertex.stats()["requests"]
+    assert (listed(gateway), vertex.stats()["requests"]) == (first, before)
+
+
+def test_a_reason_is_asked_for_again_later(replica, vertex, monkeypatch):
+    monkeypatch.setattr("gateway.tasks.service.MISS_SECONDS", 0.05)
+    reason = create(replica(), "[seconds=0] [fail=status]").json()["errors"][0]["message"]
+    vertex.script({"status": 404})
+    gateway = replica()
+    assert listed(gateway)[0]["error"]["message"] != reason
+    assert wait_until(lambda: listed(gateway)[0]["error"]["message"] == reason)
+
+
+def test_a_failure_to_reach_vertex_is_not_put_down_to_vertex(serve, replica, path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        create(serve(store=f"sqlite:///{path}", vertex_base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+    assert listed(replica())[0]["error"] == {
+        "code": "upstream_unreachable",
+        "message": "The gateway could not reach Vertex AI, so this task was not started.",
+    }
+
+
+def test_a_failure_to_sign_in_is_not_put_down_to_the_task(replica, vertex):
+    vertex.script({"status": 401, "times": None})
+    create(replica())
+    assert listed(replica())[0]["error"] == {
+        "code": "upstream_authentication_failed",
+        "message": "The gateway's own Google credentials failed, so this task was not started.",
+    }
 
 
 def test_the_address_that_a_video_went_to_is_not_stored(replica, path):
