@@ -18,6 +18,8 @@ from gateway.store.operations import Add, Delete, Index, Operation, Put, Unindex
 
 TOTAL = "bytes"
 """The counter of all values. The others are named after owners."""
+MAX_DEPTH = 8
+"""The most branches that a value leans on, its own included. A deeper fork stays in its parent's branch."""
 UNOWNED = ""
 """Release 0.1.0 wrote receipts with neither owner nor branch."""
 
@@ -43,7 +45,7 @@ class Receipt(NamedTuple):
 
     def encoded(self) -> "Receipt":
         text = f"{self.size} {self.written} {self.owner} {self.is_continued:d} {' '.join(self.branches)}"
-        return Receipt(self.name, text.encode(), *self[2:])
+        return self._replace(raw=text.encode())
 
 
 def receipt_key(name: str) -> str:
@@ -83,10 +85,11 @@ class Books:
 
     def remove(self, receipts: Sequence[Receipt]) -> list[Operation]:
         steps: list[Operation] = []
-        for name, *_, branches in receipts:
+        for receipt in receipts:
+            name = receipt.name
             steps += (Delete(name), Delete(receipt_key(name)), Unindex(self.key, name))
-            if branches:
-                steps.append(Unindex(self.branch_key(branches[0]), name))
+            if receipt.branches:
+                steps.append(Unindex(self.branch_key(receipt.branches[0]), name))
         return steps + self.count((), receipts)
 
     def count(self, added: Iterable[Receipt], removed: Iterable[Receipt]) -> list[Operation]:

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gateway.store.base import Conflict, StoreError
-from gateway.store.books import TOTAL, UNOWNED, Books, Receipt, receipt_key, unchanged
+from gateway.store.books import MAX_DEPTH, TOTAL, UNOWNED, Books, Receipt, receipt_key, unchanged
 from gateway.store.operations import Add, Counters, Get, Range
 
 PAGE = 128
@@ -30,6 +31,13 @@ class Cap:
     """Gets the number of conversations."""
     ttl_spread: float = 0
     """How much longer than the other one of two values that are written together lasts."""
+
+
+class Branch(NamedTuple):
+    stamp: bytes | None
+    """Branches with the same stamp were last used as one conversation."""
+    names: list[str]
+    """Of its values."""
 
 
 class Evictor:
@@ -119,42 +127,39 @@ class Evictor:
 
     async def _evict_owned(self, owner: str, wanted: float, spared: Sequence[str]) -> bool:
         books = self._books
-        if not (stamps := await self._oldest_branches(owner, wanted, spared)):
+        if not (branches := await self._oldest_branches(owner, wanted, spared)):
             return False
-        keys = list(map(books.branch_key, stamps))
-        names = [name for _, members in stamps.values() for name in members]
-        results = await self._batch(*map(Range, keys), *(Get(receipt_key(name)) for name in names))
-        found = map(Receipt.read, names, results[len(keys) :])
-        victims = {each.name: each for each in found if each.owner and each.branches[0] in stamps}
+        stamps = {books.branch_key(name): branch.stamp for name, branch in branches.items()}
+        names = [name for branch in branches.values() for name in branch.names]
+        results = await self._batch(*map(Range, stamps), *(Get(receipt_key(name)) for name in names))
+        indexes, found = results[: len(stamps)], map(Receipt.read, names, results[len(stamps) :])
+        victims = [receipt for receipt in dict.fromkeys(found) if receipt.owner and receipt.branches[0] in branches]
         # A replica of release 0.1.0 removes and rewrites values without a word to their owner's books.
-        members = [member for each in results[: len(keys)] for member in each]
-        stale = sum([size for _, size in members]) - sum([each.size for each in victims.values()])
+        stale = sum([size for index in indexes for _, size in index]) - sum([victim.size for victim in victims])
         await self._batch(
-            *books.remove(list(victims.values())),
-            *(step for branch in stamps for step in books.drop(owner, branch)),
+            *books.remove(victims),
+            *(step for name in branches for step in books.drop(owner, name)),
             Add(books.key, owner, -int(stale), None),
-            expect=unchanged(victims.values()) | {books.branch_key(name): each[0] for name, each in stamps.items()},
+            expect=unchanged(victims) | stamps,
         )
-        self._report(len({stamps[each.branches[0]][0] for each in victims.values()}))
+        self._report(len({branches[victim.branches[0]].stamp for victim in victims}))
         return True
 
-    async def _oldest_branches(
-        self, owner: str, wanted: float, spared: Sequence[str]
-    ) -> dict[str, tuple[bytes | None, list[str]]]:
-        """Each with its stamp and its values' names. Those with one stamp were last used as one conversation."""
-        oldest = Range(self._books.owner_key(owner), limit=BRANCH_PAGE + len(spared))
+    async def _oldest_branches(self, owner: str, wanted: float, spared: Sequence[str]) -> dict[str, Branch]:
+        """It reads past its page, so as not to end among branches that share a stamp."""
+        oldest = Range(self._books.owner_key(owner), limit=BRANCH_PAGE + MAX_DEPTH + len(spared))
         (listed,) = await self._batch(oldest)
-        listed = [each for each in listed if each[0] not in spared]
-        keys = [self._books.branch_key(branch) for branch, _ in listed]
+        listed = [(name, used) for name, used in listed if name not in spared]
+        keys = [self._books.branch_key(name) for name, _ in listed]
         again, *results = await self._batch(oldest, *map(Get, keys), *map(Range, keys))
-        chosen: dict[str, tuple[bytes | None, list[str]]] = {}
+        chosen: dict[str, Branch] = {}
         count, last_stamp = 0, None
-        for each, stamp, members in zip(listed, results, results[len(keys) :], strict=False):
-            if (wanted <= 0 or count >= PAGE) and stamp != last_stamp:
+        for (name, used), stamp, members in zip(listed, results, results[len(keys) :], strict=False):
+            if (wanted <= 0 or count >= PAGE or len(chosen) >= BRANCH_PAGE) and stamp != last_stamp:
                 break
-            if each not in again:  # It has just been used, or another process is evicting.
+            if (name, used) not in again:  # It has just been used, or another process is evicting.
                 raise Conflict
-            chosen[each[0]], last_stamp = (stamp, [name for name, _ in members]), stamp
+            chosen[name], last_stamp = Branch(stamp, [member for member, _ in members]), stamp
             wanted -= sum([size for _, size in members])
             count += len(members)
         return chosen

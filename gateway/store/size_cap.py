@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gateway.store.base import Conflict, StoreError
-from gateway.store.books import Books, Receipt, receipt_key, unchanged
+from gateway.store.books import MAX_DEPTH, Books, Receipt, receipt_key, unchanged
 from gateway.store.eviction import Evictor
 from gateway.store.operations import Operation, Put, Range
 
@@ -78,7 +78,7 @@ class SizeCappedStore:
         if after and not after[-1].is_continued:
             parent = after[-1]._replace(is_continued=True).encoded()
             steps.append(Put(receipt_key(parent.name), parent.raw or b"", None))
-        else:
+        elif len(branches) < MAX_DEPTH:
             branches = (f"{int(now * 1000):x}{os.urandom(5).hex()}", *branches)  # In order, they share SQLite's pages.
         new = []
         for (name, value, ttl, _), previous in zip(entries, old, strict=True):

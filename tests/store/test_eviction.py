@@ -89,7 +89,8 @@ def test_a_shared_start_outlasts_its_branches(gateway, vertex):
     for _ in range(50):
         first = say(gateway, after=start)
         branches.append((first, say(gateway, "More", after=first)))
-    left = [kept(gateway, *branch) for branch in branches[1:]]  # The first shares the start's fate.
+    assert kept(gateway, start, *branches[0]) == [True] * 3  # Its first continuation is no branch.
+    left = [kept(gateway, *branch) for branch in branches[1:]]
     assert left == [[False] * 2] * left.count([False] * 2) + [[True] * 2] * left.count([True] * 2)
     assert left.count([True] * 2) >= 14
     say(gateway, "End", after=branches[-10][1])
@@ -104,6 +105,18 @@ def test_a_conversation_with_a_turn_made_again_goes_whole(gateway):
         say(gateway)
         assert len(set(kept(gateway, *ids))) == 1
     assert kept(gateway, first) == [False]
+
+
+def test_a_long_conversation_with_every_turn_made_again_goes_whole(serve, store_url, vertex):
+    vertex.script(REPLY)
+    gateway = serve(store=store_url, responses={"store_mb": 1.2})
+    ids = [say(gateway, "Start")]
+    for _ in range(100):
+        ids += [say(gateway, "Turn", after=ids[-1]) for _ in range(2)]
+    assert all(kept(gateway, *ids))
+    while kept(gateway, ids[-1]) == [True]:
+        say(gateway, "x" * 50_000)
+    assert not any(kept(gateway, *ids))
 
 
 def test_a_conversation_that_outgrows_the_cap_is_told_so_and_evicts_nobody_else(gateway):

@@ -85,6 +85,28 @@ async def test_a_large_record_displaces_any_number_of_small_ones(store):
     assert (await store.batch(Counters("shelf:turn")))[0]["bytes"] <= 4 * MB
 
 
+async def test_a_fork_of_a_fork_costs_the_same_at_any_depth(store):
+    records, sizes = sealed(store), []
+    last = await records.put("ann", Entry("start", b"", 60))
+    for turn in range(50):
+        await records.put("ann", Entry(f"discarded {turn}", b"", 60), after=[last])
+        last = await records.put("ann", Entry(f"kept {turn}", b"", 60), after=[last])
+        sizes.append(last.size)
+    assert sizes[10:] == [sizes[10]] * 40
+
+
+async def test_a_page_of_branches_does_not_end_inside_a_conversation(store, monkeypatch):
+    monkeypatch.setattr("gateway.store.eviction.BRANCH_PAGE", 2)
+    records, ids = sealed(store, cap=100_000), ["start"]
+    last = await records.put("ann", Entry("start", b"", 60))
+    for turn in range(4):
+        ids += (f"discarded {turn}", f"kept {turn}")
+        await records.put("ann", Entry(ids[-2], b"", 60), after=[last])
+        last = await records.put("ann", Entry(ids[-1], b"", 60), after=[last])
+    await records.put("ann", Entry("large", bytes(100_000 - await books_agree(store)), 60))
+    assert await read(records, "ann", ids) == [None] * 9
+
+
 async def books_agree(store):
     """Gives the total."""
     (counters,) = await store.batch(Counters("shelf:turn"))
