@@ -65,8 +65,8 @@ class Continuity:
             room = MAX_RESTORED_BYTES - sum([recent.size for recent in found.values() if recent])
             with suppress(StoreError):
                 found |= await self._read(caller, unread, room, hold)
-        if (last := found[turns[-1][1]]) and last.receipt:
-            self._records.touch(last.receipt)
+        if last := found[turns[-1][1]]:
+            await self._records.touch(last.receipt)
         misses = 0
         for message, anchor in turns:
             if recent := found.pop(anchor, None):  # Once only, or a small request could name any amount.

@@ -9,7 +9,7 @@ import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -38,6 +38,9 @@ RENEWAL_SECONDS = 3600
 SAVE_ATTEMPTS = 3
 log = logging.getLogger(__name__)
 
+Named = dict[str, list[Json]]
+"""By an item's id, what a reference to it stands for: the item, and the turn's signature after its last."""
+
 
 @dataclass(slots=True)
 class Record:
@@ -56,6 +59,10 @@ class Record:
     input_digest: str = ""
     """Of the request's whole input, by which a later request is seen to repeat it."""
     _receipt: Receipt | None = None  # orjson leaves out what starts with an underscore.
+    _size: int = 0
+    """In bytes, as it was read."""
+    _values: int = 0
+    """The JSON values of its input and output."""
 
     @property
     def id(self) -> str:
@@ -74,6 +81,21 @@ class Record:
 
     def signature(self) -> list[Json]:
         return [{"type": "reasoning", "encrypted_content": self.token}] if self.token else []
+
+    def own_items(self) -> Named:
+        output = self.response["output"]
+        named = {item["id"]: [item] for item in (*self.inputs(), *output) if response_of(item["id"]) == self.id}
+        if output:
+            named[output[-1]["id"]] += self.signature()
+        return named
+
+    def repeated_items(self) -> Named:
+        """Those of earlier responses that its input holds. A signature lies after the item that brought it."""
+        return {
+            item["id"]: [item, following] if following.keys() == {"type", "encrypted_content"} else [item]
+            for item, following in pairwise([*self.items, {}])
+            if response_of(item.get("id"))
+        }
 
     def follow(self, parent: "Record") -> None:
         self.ancestors, self.since = [parent.key, *parent.ancestors[: STRIDE - 1]], parent.since
@@ -102,16 +124,19 @@ class Archive:
         self._stored = stored
         self._exchange = exchange
         self._caller = exchange.caller.name
-        self._size = self._values = 0
+        self._size = 0
         """Of what has been read."""
+        self._counted: set[str] = set()
+        """The keys of the records in that size. One that is read twice counts once."""
+        self._values = 0
+        """The JSON values that the store adds to the request."""
         self._by_key: dict[str, Record] = {}
         self._by_id: dict[str, Record] = {}
 
     async def get(self, response_id: str) -> Record:
-        await self._find([response_id])
-        if response_id not in self._by_id:
-            raise _not_found(response_id)
-        return self._by_id[response_id]
+        if record := await self._find(response_id):
+            return record
+        raise _not_found(response_id)
 
     async def delete(self, response_id: str) -> None:
         with _reaching_the_store():
@@ -131,30 +156,20 @@ class Archive:
 
     async def _history(self, previous_id: str) -> list[Json]:
         """Every item up to the end of that response."""
-        await self._find([previous_id])
-        last = self._by_id.get(previous_id)
+        last = await self._find(previous_id)
         if last is None or (chain := await self._chain(last)) is None:
             message = f"Previous response with id {previous_id[:100]!r} not found."
             why = " The start of its conversation was evicted (responses.store_mb)." if last else ""
             raise invalid(message + why, "previous_response_id", "previous_response_not_found")
-        if last._receipt:
-            self._stored.sealed.touch(last._receipt)
+        self._add_values(sum([record._values for record in chain]))
+        await self._stored.sealed.touch(last._receipt)
         return [*_inputs(chain, signed=True), *last.response["output"], *last.signature()]
 
     async def _resolve(self, items: list[Json]) -> list[Json]:
         """The items, with each reference replaced by what it names."""
-        wanted = [response_of(item["id"]) for item in items if item["type"] == "item_reference"]
-        if not wanted:
+        if not (ids := [item["id"] for item in items if item["type"] == "item_reference"]):
             return items
-        await self._find(list(filter(None, wanted)))
-        known: dict[str, list[Json]] = {}
-        for record in self._by_key.values():
-            output = record.response["output"]
-            known |= {
-                item["id"]: [item] for item in (*record.inputs(), *output) if response_of(item["id"]) == record.id
-            }
-            if output:
-                known[output[-1]["id"]] += record.signature()
+        known = await self._look_up(ids)
         resolved: list[Json] = []
         for number, item in enumerate(items):
             if item["type"] != "item_reference":
@@ -167,6 +182,33 @@ class Archive:
                     404, f"{message} Items are kept only when 'store' is true.", "not_found", f"input[{number}]"
                 )
         return resolved
+
+    async def _look_up(self, ids: list[str]) -> Named:
+        """Each record may hold a whole history, so only the items with these ids are kept."""
+        missing, last = set(ids), None
+        known: Named = {}
+
+        async def keep(record: Record, named: Callable[[Record], Named]) -> None:
+            await self._exchange.take_turn()
+            found = {name: items for name, items in named(record).items() if name in missing}
+            values = values_in([item for items in found.values() for item in items])
+            self._add_values(len(values))
+            self._hold(values, record._size)
+            known.update(found)
+            missing.difference_update(found)
+
+        for record in self._by_key.values():
+            await keep(record, Record.own_items)
+        owners = list(dict.fromkeys(filter(None, (response_of(each) for each in ids if each in missing))))
+        for start in range(0, len(owners), STRIDE):
+            async for record in self._fetch(await self._keys(owners[start : start + STRIDE])):
+                await keep(record, Record.own_items)
+                await self._stored.sealed.touch(record._receipt)
+                last = record.id
+        if missing and last and (latest := await self._find(last)):  # The turns that are gone live on as its history.
+            for record in await self._chain(latest) or ():
+                await keep(record, Record.repeated_items)
+        return known
 
     async def save(self, response: Json, items: list[Json], token: str | None) -> bool:
         """Whether it was stored. Its previous response, if it has one, has been read."""
@@ -204,8 +246,7 @@ class Archive:
         parent_id = next(filter(None, (response_of(item.get("id")) for item in reversed(items))), None)
         if parent_id is None or not is_worth_sharing:
             return None
-        await self._find([parent_id])
-        parent = self._by_id.get(parent_id)
+        parent = await self._find(parent_id)
         return parent if parent and parent.input_digest == _digest(dumps(items[: parent.input_count])) else None
 
     async def _renew(self, last: Record) -> list[Receipt]:
@@ -255,43 +296,56 @@ class Archive:
             chain += [self._by_key[ancestor] for ancestor in ancestors]
         return chain[::-1]
 
-    async def _find(self, response_ids: list[str]) -> None:
-        unread = [each for each in dict.fromkeys(response_ids) if each not in self._by_id]
-        keys = [key.data.decode() for key in await self._read(unread)]
-        await self._load(keys)
-        self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
+    async def _find(self, response_id: str) -> Record | None:
+        if response_id not in self._by_id:
+            await self._load(keys := await self._keys([response_id]))
+            self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
+        return self._by_id.get(response_id)
+
+    async def _keys(self, response_ids: list[str]) -> list[str]:
+        return [key.data.decode() for key in await self._read(response_ids)]
 
     async def _load(self, keys: list[str]) -> None:
-        """Their sizes are read first, so that nothing is read with no room for it."""
-        if not (keys := [key for key in keys if key not in self._by_key]):
-            return
+        """Keep their records. Each repeats its request's tools and format, which only a `GET` needs, as they are."""
+        async for record in self._fetch([key for key in keys if key not in self._by_key]):
+            for name, value in record.response.items():
+                if name != "output" and value and isinstance(value, dict | list):
+                    record.response[name] = Packed(trimmed(dumps(value)))
+            values = values_in(record.items + record.response["output"])
+            record._values = len(values)
+            self._hold(values, record._size, at_least=record._size)
+            self._by_key[record.key] = record
+
+    async def _fetch(self, keys: list[str]) -> AsyncIterator[Record]:
+        """Their sizes are read first, so that nothing is read with no room for it. Hold what you keep of each."""
         with _reaching_the_store():
             receipts = dict(zip(keys, await self._stored.sealed.receipts(self._caller, keys), strict=True))
-        self._add_size(sum([receipt.size for receipt in receipts.values()]))
+        self._add_size(sum([receipt.size for key, receipt in receipts.items() if key not in self._counted]))
+        self._counted.update(keys)
+        self._exchange.hold(sum([receipt.size for receipt in receipts.values()]))
         for each in await self._read(keys):
             await self._exchange.take_turn()
-            record = Record(**loads(each.data))
-            record._receipt = receipts[record.key] if receipts[record.key].raw else None
-            self._by_key[record.key] = record
-            self._count(record, len(each.data))
+            record = Record(**loads(each.data), _size=len(each.data))
+            receipt = receipts[record.key]
+            record._receipt = receipt if receipt.raw else None
+            self._exchange.hold(-receipt.size)
+            yield record
+
+    def _hold(self, values: list[object], counted: int, at_least: int = 0) -> None:
+        """Text can take more room in memory than the `counted` bytes of the record that it came from."""
+        text = text_bytes(values)
+        self._add_size(max(text - counted, 0))
+        self._exchange.hold(max(text, at_least) + len(values) * BYTES_PER_VALUE)
 
     def _add_size(self, size: int) -> None:
         self._size += size
         if self._size > self._stored.most:
             raise _too_large("the limit (responses.conversation_mb)")
-        self._exchange.hold(size)
 
-    def _count(self, record: Record, size: int) -> None:
-        """Each response repeats its request's tools and format. Only a later `GET` needs those, and as they are."""
-        for name, value in record.response.items():
-            if name != "output" and value and isinstance(value, dict | list):
-                record.response[name] = Packed(trimmed(dumps(value)))
-        values = values_in(record.items + record.response["output"])
-        self._values += len(values)
+    def _add_values(self, count: int) -> None:
+        self._values += count
         if self._values > MAX_VALUES:
             raise _too_large(f"{MAX_VALUES:,} JSON values")
-        self._add_size(max(text_bytes(values) - size, 0))
-        self._exchange.hold(len(values) * BYTES_PER_VALUE)
 
     async def _read(self, names: list[str]) -> list[Unsealed]:
         """Those that are there."""

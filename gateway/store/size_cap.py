@@ -57,10 +57,13 @@ class SizeCappedStore:
             return new[0]
         raise Conflict
 
-    def touch(self, receipt: Receipt) -> None:
-        """Mark a value's conversation as used. It goes with the next write, which is when evictions happen."""
-        if receipt.owner and len(self._touched) < MAX_TOUCHED:
+    async def touch(self, receipt: Receipt | None) -> None:
+        """Mark a value's conversation as used. A few marks can wait for the next write, as only writes evict."""
+        if receipt and receipt.owner:
             self._touched[receipt.branches[0]] = receipt
+        if len(self._touched) >= MAX_TOUCHED:
+            with suppress(StoreError):
+                await self._books.store.batch(*self._take_marks())
 
     async def delete(self, name: str) -> bool:
         while (receipts := await self._books.receipts([name]))[0].raw:
@@ -86,10 +89,8 @@ class SizeCappedStore:
             size = len(value) + ENTRY_OVERHEAD + sum(map(len, own))
             new.append(Receipt(name, None, size, now, owner, previous.is_continued, own).encoded())
             steps += (Put(name, value, ttl), *books.enter(new[-1], now + ttl))
-        touched, self._touched = self._touched, {}
-        touched.pop(new[0].branches[0], None)
-        for receipt in (*touched.values(), new[0]):
-            steps += books.use(receipt)
+        self._touched.pop(new[0].branches[0], None)
+        steps += (*self._take_marks(), *books.use(new[0]))
         *_, total, overdue = await books.store.batch(
             *steps,
             *books.count(new, old),
@@ -97,3 +98,7 @@ class SizeCappedStore:
             expect=unchanged((*old, *after)),
         )
         return new, total, bool(overdue)
+
+    def _take_marks(self) -> list[Operation]:
+        touched, self._touched = self._touched, {}
+        return [step for receipt in touched.values() for step in self._books.use(receipt)]

@@ -37,6 +37,15 @@ def said(vertex):
     return [message["content"] for message in vertex.last()["body"]["messages"] if message["role"] != "assistant"]
 
 
+def references(response):
+    return [{"type": "item_reference", "id": item["id"]} for item in response["output"]]
+
+
+def bulky(values):
+    """A short message with that many more JSON values."""
+    return user([{"type": "input_text", "text": "a", "annotations": [0] * values}])
+
+
 def code_of(reply):
     return reply.status_code, reply.json()["error"]["code"]
 
@@ -79,6 +88,64 @@ def test_a_conversation_in_use_outlives_its_first_responses(serve, vertex, monke
     assert [gateway.http.get(f"/v1/responses/{each}").status_code for each in ids[1:]] == [404, 404, 404, 200]
     create(gateway, model=OPEN, input="End", previous_response_id=ids[-1])
     assert said(vertex) == [*turns, "End"]
+
+
+@pytest.mark.parametrize("size", [10, 5000], ids=["stored whole", "shared"])
+def test_a_conversation_by_references_outlives_its_first_responses(serve, vertex, monkeypatch, size):
+    days, clock = [], time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + sum(days) * 86400)
+    gateway, items, ids = serve(), [], []
+    for turn in range(5):
+        items.append(user(f"{turn} " + "x" * size))
+        response = create(gateway, model=CLAUDE, input=items, reasoning={"effort": "high"})
+        items += references(response)
+        ids.append(response["id"])
+        sent = [message["content"] for message in vertex.last()["body"]["messages"] if message["role"] == "assistant"]
+        assert [[block["type"] for block in blocks] for blocks in sent] == [["thinking", "text"]] * turn
+        days.append(29.9)
+    assert [gateway.http.get(f"/v1/responses/{each}").status_code for each in ids] == [404] * 4 + [200]
+    assert gateway.http.delete(f"/v1/responses/{ids[-1]}").status_code == 200
+    assert post(gateway, model=CLAUDE, input=[*items, user("End")]).status_code == 404
+
+
+def test_a_reference_holds_and_counts_only_what_it_names(serve, vertex, monkeypatch):
+    gateway, held, save = serve(), [], stored_responses.Archive.save
+    made = [create(gateway, model=OPEN, input=[bulky(50_000)]) for _ in range(6)]
+    monkeypatch.setattr(
+        stored_responses.Archive, "save", lambda *given: held.append(given[0]._exchange.held) or save(*given)
+    )
+    items = [item for response in made for item in (user("Hi"), *references(response))]
+    assert create(gateway, model=OPEN, input=[*items, user("End")])["store"] is True
+    assert [message["content"] for message in vertex.last()["body"]["messages"][1::2]] == list(map(text_of, made))
+    assert 0 < held[0] < 100_000
+
+
+def test_what_references_name_is_limited(serve):
+    gateway = serve()
+    message = bulky(130_000)
+    paths = [f"/v1/responses/{create(gateway, model=OPEN, input=[message])['id']}/input_items" for _ in range(2)]
+    items = [{"id": gateway.http.get(path).json()["last_id"]} for path in paths]
+    assert post(gateway, model=OPEN, input=items[:1]).status_code == 200
+    assert "250,000 JSON values" in post(gateway, model=OPEN, input=items).json()["error"]["message"]
+
+
+def test_each_record_that_references_read_counts_once_against_the_limit(serve):
+    gateway = serve(responses={"conversation_mb": 0.1})
+    first, second = (references(create(gateway, model=OPEN, input="x" * 70_000)) for _ in range(2))
+    assert create(gateway, model=OPEN, input=[user("x" * 70_000), *first, user("End")])["store"] is True
+    assert "conversation_mb" in post(gateway, model=OPEN, input=first + second).json()["error"]["message"]
+
+
+def test_a_response_of_more_values_than_a_request_may_hold_can_be_read(gateway):
+    message = bulky(130_000)
+    first = create(gateway, model=OPEN, input=[message])
+    named = {"id": gateway.http.get(f"/v1/responses/{first['id']}/input_items").json()["last_id"]}
+    response = create(gateway, model=OPEN, input=[message, named])
+    assert gateway.http.get(f"/v1/responses/{response['id']}").json() == response
+    listed = gateway.http.get(f"/v1/responses/{response['id']}/input_items").json()["data"]
+    assert [item["content"] for item in listed] == [message["content"]] * 2
+    reply = post(gateway, model=OPEN, input="Hi", previous_response_id=response["id"])
+    assert "250,000 JSON values" in reply.json()["error"]["message"]
 
 
 def test_a_conversation_in_use_is_not_evicted_as_old(serve, vertex, monkeypatch):

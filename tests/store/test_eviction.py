@@ -10,7 +10,7 @@ from gateway.access.keys import ANONYMOUS, Caller
 from gateway.exchange import Exchange
 from gateway.stored_responses import StoredResponses
 from tests.responses.client import create, post, read, user
-from tests.responses.test_stored import said
+from tests.responses.test_stored import references, said
 from tests.support.servers import OPEN
 from tests.support.tasks import named_keys
 
@@ -82,6 +82,19 @@ def test_conversations_go_whole_and_the_least_recently_continued_first(gateway, 
             (is_kept,) = set(kept(gateway, *ids[name]))
             gone += "" if is_kept or name in gone else name
     assert gone == "bca"
+
+
+@pytest.mark.parametrize("most_touched", [256, 2])
+def test_responses_that_are_named_by_references_are_in_use(gateway, monkeypatch, most_touched):
+    monkeypatch.setattr("gateway.store.size_cap.MAX_TOUCHED", most_touched)
+    items, ids, idle = [], [], []
+    for turn in range(12):
+        items.append(user(f"Turn {turn}"))
+        response = create(gateway, model=OPEN, input=items, headers=ADA)
+        items += references(response)
+        ids.append(response["id"])
+        idle.append(say(gateway, "x" * 30_000))
+    assert kept(gateway, idle[0], *ids) == [False] + [True] * 12
 
 
 def test_a_shared_start_outlasts_its_branches(gateway, vertex):
