@@ -45,6 +45,7 @@ class Continuity:
             try:
                 try:
                     recent.receipt = await self._records.put(caller, entry, after=await self._after(caller, previous))
+                    self._note_continued(caller, previous)
                 except Conflict:  # The turn before is gone, so this one starts a conversation.
                     recent.receipt = await self._records.put(caller, entry)
             except StoreError as error:
@@ -93,6 +94,11 @@ class Continuity:
             return []
         recent = self._recent.get(caller, anchor, time.time())
         return [recent.receipt] if recent and recent.receipt else await self._records.receipts(caller, [anchor])
+
+    def _note_continued(self, caller: str, anchor: str | None) -> None:
+        """The store has, and a stale receipt would cost each retry of that turn two more round trips."""
+        if anchor and (recent := self._recent.get(caller, anchor, time.time())) and recent.receipt:
+            recent.receipt = recent.receipt.continued()
 
 
 @dataclass(slots=True)

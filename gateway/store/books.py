@@ -43,6 +43,9 @@ class Receipt(NamedTuple):
         owner, is_continued, *branches = rest or (UNOWNED, "0")
         return cls(name, raw, int(size), float(written), owner, is_continued == "1", tuple(branches))
 
+    def continued(self) -> "Receipt":
+        return self._replace(is_continued=True).encoded() if self.owner else self
+
     def encoded(self) -> "Receipt":
         text = f"{self.size} {self.written} {self.owner} {self.is_continued:d} {' '.join(self.branches)}"
         return self._replace(raw=text.encode())

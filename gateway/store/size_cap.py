@@ -79,7 +79,7 @@ class SizeCappedStore:
         steps: list[Operation] = []
         branches = tuple(dict.fromkeys([branch for receipt in reversed(after) for branch in receipt.branches]))
         if after and not after[-1].is_continued:
-            parent = after[-1]._replace(is_continued=True).encoded()
+            parent = after[-1].continued()
             steps.append(Put(receipt_key(parent.name), parent.raw or b"", None))
         elif len(branches) < MAX_DEPTH:
             branches = (f"{int(now * 1000):x}{os.urandom(5).hex()}", *branches)  # In order, they share SQLite's pages.
