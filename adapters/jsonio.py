@@ -88,9 +88,9 @@ def may_hold_long_number(data: bytes) -> bool:
     return data.translate(_DIGITS_AS_ZEROS).find(_LONG_RUN) >= 0
 
 
-def loads_exactly(data: bytes) -> Any:
+def loads_exactly(data: bytes | str) -> Any:
     """Several times slower than orjson, which has no hook for numbers. Only for what orjson has accepted."""
-    return _EXACT.decode(data.decode("utf-8-sig"))
+    return _EXACT.decode(data if isinstance(data, str) else data.decode("utf-8-sig"))
 
 
 def dumps(value: Any, option: int | None = None) -> bytes:

@@ -65,7 +65,10 @@ class Request(Exchange):
         if may_be_rounded:
             del body
             await self.take_turn()
-            body = loads_exactly(raw)
+            text = raw.decode("utf-8-sig")  # As slow as the parsing, if one emoji widens all of it.
+            await self.take_turn()
+            body = loads_exactly(text)
+            del text
         await self.take_turn()
         return body
 
