@@ -64,13 +64,24 @@ class _Budget:
     def __init__(self, limit: int, hold: Hold | None) -> None:
         self._limit = self._left = limit
         self._hold = hold
+        self._held = 0
+        self._no_room: ApiError | None = None
 
     def spend(self, size: int) -> None:
         self._left -= size
         if self._left < 0:
             raise _Refused(f"the request's media exceed {self._limit} bytes (media.max_total_bytes)")
+        if self._no_room:
+            raise self._no_room
         if self._hold:
-            self._hold(size * 4 // 3)  # As base64.
+            try:
+                self._hold(as_base64 := size * 4 // 3)
+            except ApiError as refusal:
+                # At once, or downloads that filled the room together would all be refused together.
+                self._hold(-self._held)
+                self._no_room = refusal
+                raise
+            self._held += as_base64
 
 
 class MediaFetcher:

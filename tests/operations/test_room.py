@@ -11,8 +11,11 @@ from contextlib import ExitStack
 import pytest
 from starlette.responses import Response, StreamingResponse
 
+from adapters.errors import ApiError
 from gateway import turns
 from gateway.access.keys import digest
+from gateway.media import MediaFetcher
+from gateway.settings.media import MediaSettings
 from tests.chat.samples import PNG, link, user
 from tests.operations.watching import connect, head, measure, open_stream, read_to_end, samples, total
 from tests.support.fronts import FRONTS, PATHS, post, question
@@ -77,6 +80,24 @@ def test_fetched_media_counts(serve, vertex):
     statuses = [reply.status_code for reply in replies]
     assert (set(statuses), statuses.count(200) <= 3) == ({200, 503}, True)
     assert measure(gateway, BYTES) == 0
+
+
+async def test_a_refused_download_gives_its_room_back_to_the_rest_of_a_crowd():
+    held, size = [], 3000
+
+    def hold(more):
+        if sum(held) + more > 5 * size:
+            raise ApiError(503, "No room.", "gateway_overloaded")
+        held.append(more)
+
+    fetcher = MediaFetcher(MediaSettings(allowed_hosts=["127.0.0.1"]))
+    with serving(Response(base64.b64decode(PNG).ljust(size)), lifespan="off") as url:
+        urls = [f"{url}/a.png", f"{url}/b.png"]
+        await fetcher.fetch_all(urls)  # From the cache, the next two take their room in one round of the loop.
+        await fetcher.close()
+    results = await asyncio.gather(*(fetcher.fetch_all(urls, hold) for _ in range(2)), return_exceptions=True)
+    assert [type(result) for result in results] == [list, ApiError]
+    assert sum(held) == 2 * size * 4 // 3
 
 
 def test_parsed_values_stored_history_and_vectors_count(serve, vertex):
