@@ -236,6 +236,7 @@ KINDS = {
     "thoughts": Kind(_thoughts, limits.MAX_MESSAGES),
     "values": Kind(_values([]), _VALUES - 100, _VALUES + 1),
     "values-flood": Kind(_values([]), 1, FULL // 3),
+    "values-flood-8mb": Kind(_values([]), 1, 8_000_000 // 3),
     "long-numbers": Kind(_values(_LONG_NUMBER), _VALUES - 100),
     "long-number-and-emoji": Kind(_exact, FULL),
     "keys": Kind(_keys, _VALUES - 100),

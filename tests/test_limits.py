@@ -59,8 +59,9 @@ def test_a_long_history_in_extra_body_counts_too(gateway):
     assert (error["code"], error["param"]) == ("request_limit_exceeded", "messages")
 
 
-def test_a_flood_of_values_is_refused_before_it_is_parsed(gateway):
-    content = b'{"model": "%b", "messages": [%b{}]}' % (GEMINI.encode(), b'{"role":"user","content":"a"},' * 2_000_000)
+@pytest.mark.parametrize("count", [270_000, 2_000_000], ids=["large", "huge"])
+def test_a_flood_of_values_is_refused_before_it_is_parsed(gateway, count):
+    content = b'{"model": "%b", "messages": [%b{}]}' % (GEMINI.encode(), b'{"role":"user","content":"a"},' * count)
     tracemalloc.start()
     response = gateway.http.post("/v1/chat/completions", content=content)
     _, peak = tracemalloc.get_traced_memory()

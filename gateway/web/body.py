@@ -3,13 +3,15 @@
 from typing import TYPE_CHECKING
 
 from adapters.errors import ApiError
-from adapters.parsing import LARGE_BODY, ValueCounter
+from adapters.parsing import LARGE_BODY, ValueCounter, may_have_too_many_values
 
 if TYPE_CHECKING:
     from gateway.exchange import Exchange
 
 COPIES = 2
 """One parsed and one written for Vertex. Room for both is taken now, so that a refusal comes before the work."""
+HUGE_BODY = 8 * 1024 * 1024
+"""More than any context window's text. A larger body's values are counted as it arrives, so as not to stall others."""
 
 
 class Body:
@@ -35,11 +37,16 @@ class Body:
         self._pieces.append(piece)
         if self._counter:
             self._counter.feed(piece)
-        elif self.size > LARGE_BODY:
-            self._counter = ValueCounter(self._most_values)
-            for each in self._pieces:
-                self._counter.feed(each)
+        elif self.size > HUGE_BODY:
+            self._start_counting()
 
     def take(self) -> bytes:
+        if self.size > LARGE_BODY and not self._counter and may_have_too_many_values(self._pieces, self._most_values):
+            self._start_counting()
         pieces, self._pieces = self._pieces, []
         return b"".join(pieces)
+
+    def _start_counting(self) -> None:
+        self._counter = ValueCounter(self._most_values)
+        for piece in self._pieces:
+            self._counter.feed(piece)
