@@ -78,16 +78,19 @@ class Continuity:
 
     async def _read(self, caller: str, anchors: list[str], room: int, hold: Hold | None) -> dict[str, "RecentTurn"]:
         """The latest of them that fit. Their sizes are read first, so that nothing is read with no room for it."""
+        receipts = dict(zip(anchors, await self._records.receipts(caller, anchors), strict=True))
         wanted, size = [], 0
-        for anchor, receipt in reversed([*zip(anchors, await self._records.receipts(caller, anchors), strict=True)]):
+        for anchor, receipt in reversed(receipts.items()):
             if receipt.raw and size + receipt.size <= room:
                 wanted.append(anchor)
                 size += receipt.size
         if hold:
             hold(size)
         wanted.reverse()  # So that the cache keeps the latest.
-        records = zip(wanted, await self._records.get_many(caller, wanted, receipts=True), strict=True)
-        return {anchor: self._recent.put(caller, anchor, record) for anchor, record in records if record}
+        records = zip(wanted, await self._records.get_many(caller, wanted), strict=True)
+        return {
+            anchor: self._recent.put(caller, anchor, record, receipts[anchor]) for anchor, record in records if record
+        }
 
     async def _after(self, caller: str, anchor: str | None) -> list[Receipt]:
         if anchor is None:
@@ -123,9 +126,9 @@ class RecentTurns:
         self._entries.move_to_end(key)
         return entry
 
-    def put(self, caller: str, anchor: str, record: Unsealed) -> RecentTurn:
+    def put(self, caller: str, anchor: str, record: Unsealed, receipt: Receipt | None = None) -> RecentTurn:
         size = len(record.data) + ENTRY_OVERHEAD
-        entry = RecentTurn(SignedTurn.load(record.data), record.expires, size, record.receipt)
+        entry = RecentTurn(SignedTurn.load(record.data), record.expires, size, receipt)
         if size <= self._max_bytes and (caller, anchor) not in self._entries:  # A record never changes.
             self._entries[caller, anchor] = entry
             self._room -= size

@@ -12,10 +12,11 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from gateway.store.base import READ_PAGE, Store
-from gateway.store.books import Books, Receipt, receipt_key
+from gateway.store.books import Books, Receipt
 from gateway.store.eviction import Cap, Evictor
 from gateway.store.size_cap import Entry, SizeCappedStore
 
+RECORDS_PER_READ = READ_PAGE // 2
 VERSION = 1
 HEADER = struct.Struct(">Bd12s")  # The version, the time of expiry and the nonce; all are authenticated.
 
@@ -23,7 +24,6 @@ HEADER = struct.Struct(">Bd12s")  # The version, the time of expiry and the nonc
 class Unsealed(NamedTuple):
     data: bytes
     expires: float
-    receipt: Receipt | None = None
 
 
 class Seal:
@@ -68,19 +68,12 @@ class SealedRecords:
         owner = hashlib.sha256(caller.encode(errors="surrogatepass")).hexdigest()[:16]
         return await self._capped.put(owner, sealed, after)
 
-    async def get_many(
-        self, caller: str, secret_ids: Sequence[str], *, receipts: bool = False
-    ) -> list[Unsealed | None]:
+    async def get_many(self, caller: str, secret_ids: Sequence[str]) -> list[Unsealed | None]:
         records: list[Unsealed | None] = []
-        for start in range(0, len(secret_ids), READ_PAGE // 2):
-            seals = [Seal(self._kind, caller, secret_id) for secret_id in secret_ids[start : start + READ_PAGE // 2]]
-            names = [seal.name for seal in seals]
-            stored = await self._store.get_many([*names, *map(receipt_key, names)] if receipts else names)
-            for number, seal in enumerate(seals):
-                record = seal.open(sealed) if (sealed := stored[number]) else None
-                if record and receipts:
-                    record = record._replace(receipt=Receipt.read(seal.name, stored[len(seals) + number]))
-                records.append(record)
+        for start in range(0, len(secret_ids), RECORDS_PER_READ):
+            seals = [Seal(self._kind, caller, secret_id) for secret_id in secret_ids[start : start + RECORDS_PER_READ]]
+            stored = await self._store.get_many([seal.name for seal in seals])
+            records += [seal.open(sealed) if sealed else None for seal, sealed in zip(seals, stored, strict=True)]
         return records
 
     async def receipts(self, caller: str, secret_ids: Sequence[str]) -> list[Receipt]:
