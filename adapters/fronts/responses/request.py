@@ -8,7 +8,7 @@ from adapters.fronts.chat.request import flatten, read_format, read_options, rea
 from adapters.fronts.chat.shapes import ChatRequest
 from adapters.fronts.responses.items import Transcript
 from adapters.fronts.responses.shapes import ITEM_TYPES, TOOL_TYPES, ResponsesRequest
-from adapters.fronts.responses.tools import Toolbox, check_size, read_choice, read_tools
+from adapters.fronts.responses.tools import Toolbox, check_size, loaded_tools, read_choice, read_tools
 from adapters.fronts.validation import validate
 from adapters.jsonio import Json
 from adapters.limits import check_history
@@ -73,7 +73,8 @@ def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) ->
     conversation = Conversation(request["model"], [], request.get("stream", False), params=dict(_PARAMS))
     history = [*earlier, *items]
     check_history(history, "input")  # With what the store has added.
-    check_size(request.get("tools", []), history)
+    tools, loaded = request.get("tools", []), loaded_tools(history)
+    check_size(tools + loaded)
     transcript = Transcript(conversation)
     if instructions := request.get("instructions"):
         transcript.add({"type": "message", "role": "system", "content": instructions}, "instructions")
@@ -83,7 +84,7 @@ def decode(request: ResponsesRequest, earlier: list[Json], items: list[Json]) ->
         transcript.add(item, f"input[{number}]")
     conversation.messages = transcript.messages()
 
-    toolbox = read_tools(request.get("tools", []), history, conversation)
+    toolbox = read_tools(tools, loaded, conversation)
     read_choice(request.get("tool_choice", "auto"), conversation)
     conversation.parallel_calls = request.get("parallel_tool_calls", True)
     read_options(request, conversation)

@@ -39,9 +39,12 @@ def flat_name(named: Any) -> str:
     return f"{namespace}__{name}" if (namespace := named.get("namespace")) else name
 
 
-def read_tools(tools: list[Any], items: list[Json], conversation: Conversation) -> Toolbox:
+def loaded_tools(items: list[Json]) -> list[Json]:
+    return [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]
+
+
+def read_tools(tools: list[Any], loaded: list[Json], conversation: Conversation) -> Toolbox:
     toolbox: Toolbox = {}
-    loaded = _loaded(items)
     for tool in tools + loaded:
         _offer(tool, toolbox, conversation)
     if loaded:  # Two searches may well find the same tool.
@@ -79,18 +82,13 @@ def read_choice(choice: Literal["auto", "none", "required"] | ToolChoice, conver
         conversation.web_search = None
 
 
-def check_size(tools: list[Any], items: list[Json]) -> None:
-    tools = tools + _loaded(items)
+def check_size(tools: list[Any]) -> None:
     namespaces = [tool for tool in tools if tool["type"] == "namespace"]
     count = len(tools) + sum([len(each["tools"]) for each in namespaces])
     at_most(MAX_LOADED_TOOLS, count, "tools, with those that its searches found", "tools")
     # A namespace's description is copied into each of its tools.
     copied = sum([len(each.get("description") or "") * len(each["tools"]) for each in namespaces])
     at_most(MAX_TOOL_BYTES, copied, "bytes of tool descriptions and schemas", "tools")
-
-
-def _loaded(items: list[Json]) -> list[Json]:
-    return [tool for item in items if item["type"] in _LOADERS for tool in item["tools"]]
 
 
 def _members(tool: Json) -> list[Json]:
