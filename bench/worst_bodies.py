@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from adapters import embeddings, limits
+from adapters.core import limits
+from adapters.embeddings.request import MAX_INPUTS
 from adapters.schema.document import MAX_SUBSCHEMAS
 from bench.calls import MODELS, PARENT, PATHS
 from bench.replies import Json
@@ -263,7 +264,7 @@ KINDS = {
     "percent-url": Kind(
         lambda api, n: _said(api, _image(api, "data:image/png," + "%41" * n)), _VALUES, _VALUES + 1, is_translated=True
     ),
-    "inputs": Kind(_only_embeddings(lambda n: ["x" * 32_000] * n), embeddings.MAX_INPUTS, embeddings.MAX_INPUTS + 1),
+    "inputs": Kind(_only_embeddings(lambda n: ["x" * 32_000] * n), MAX_INPUTS, MAX_INPUTS + 1),
     "token-ids": Kind(_only_embeddings(lambda n: [[58040] * (n // 2000)] * 2000), 1_000_000, 1_002_000),
 }
 

@@ -19,7 +19,7 @@ import orjson
 import uvloop
 import yaml
 
-from adapters import limits
+from adapters.core import limits
 from bench import calls, report, worst_bodies
 from bench.lab import KEY, ROOT, Failed, Lab, Server, caller, isolate, open_lab
 from bench.load import Call, connected

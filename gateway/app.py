@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.routes import (
     chat,
     console,

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from adapters.conversation import Conversation, Message, ToolCall
-from adapters.events import Signed
-from adapters.signed import ANCHOR, SignedTurn
+from adapters.core.conversation import Conversation, Message, ToolCall
+from adapters.core.events import Signed
+from adapters.core.signed import ANCHOR, SignedTurn
 from gateway.load import Hold
 from gateway.settings.root import ContinuitySettings
 from gateway.store import Conflict, Store, StoreError

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 from adapters.catalog import Model
-from adapters.conversation import Conversation, Text
-from adapters.errors import ApiError
-from adapters.events import ChoiceEvent, Event, Signed, Totals
-from adapters.jsonio import Json
+from adapters.core.conversation import Conversation, Text
+from adapters.core.errors import ApiError
+from adapters.core.events import ChoiceEvent, Event, Signed, Totals
+from adapters.core.jsonio import Json
+from adapters.core.signed import BINDING_BETA, UNBOUND
+from adapters.core.usage import Usage
 from adapters.planning import Options, Plan
 from adapters.planning.media import all_media, exceeds_gemini_links, must_fetch
+from adapters.providers.translation import Translation, encode
 from adapters.schema import FittingPaused, Progress
-from adapters.signed import BINDING_BETA, UNBOUND
-from adapters.translation import Translation, encode
-from adapters.usage import Usage
 from gateway import parallel, pipeline
 from gateway.continuity import RECORD_NOT_FOUND, last_anchor
 from gateway.exchange import Exchange

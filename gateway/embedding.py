@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncGenerator
 
-from adapters import embeddings
-from adapters.embeddings import Embedded, Options, Vector
-from adapters.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.usage import CHARACTERS_PER_TOKEN, Usage
+from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
+from adapters.core.usage import CHARACTERS_PER_TOKEN, Usage
+from adapters.embeddings.reply import Embedded, ReplyReader, Vector
+from adapters.embeddings.request import Options, batches, encode, too_long
 from gateway import parallel, pipeline
 from gateway.exchange import Exchange
 from gateway.vertex.client import Outbound, Reply
@@ -22,10 +22,10 @@ class EmbeddingCall(pipeline.Call[Embedded]):
     async def build(self, target: Target) -> Outbound:
         model = target.model
         url = target.url("v1", f"{model.path}:{model.profile.embedding_verb}")
-        return Outbound(url, embeddings.encode(self._texts, self._options, model.profile))
+        return Outbound(url, encode(self._texts, self._options, model.profile))
 
     async def read(self, reply: Reply) -> AsyncGenerator[Embedded]:
-        reader = embeddings.ReplyReader(len(self._texts), self._options.get("dimensions"))
+        reader = ReplyReader(len(self._texts), self._options.get("dimensions"))
         async for chunk in reply:
             reader.feed(chunk)
         embedded = reader.close()
@@ -55,8 +55,8 @@ class FanOut:
 
     async def run(self) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
-        batches = embeddings.batches(self._texts, self._route.model.profile)
-        await parallel.each(self._embed, batches, self._exchange.gateway.settings.embedding_concurrency)
+        calls = batches(self._texts, self._route.model.profile)
+        await parallel.each(self._embed, calls, self._exchange.gateway.settings.embedding_concurrency)
 
     async def _embed(self, batch: range) -> None:
         call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)
@@ -72,7 +72,7 @@ class FanOut:
             return
         for index, truncated in zip(batch, embedded.truncated, strict=True):
             if truncated and not self._options.get("auto_truncate"):
-                raise embeddings.too_long(index, self._route.model)
+                raise too_long(index, self._route.model)
             if truncated:
                 self._exchange.adjustments[f"input[{index}]"] = "cut to the model's limit"
         self.vectors[batch.start : batch.stop] = embedded.vectors
@@ -80,7 +80,7 @@ class FanOut:
 
     def _name_input(self, error: ApiError, index: int) -> ApiError:
         if error.code == CONTEXT_OVERFLOW:
-            return embeddings.too_long(index, self._route.model)
+            return too_long(index, self._route.model)
         if error.status == 400 and not error.hint:  # Vertex has more words for "too long" than are known here.
             error.message = f"Vertex AI refused the call for input[{index}]: {error.message}"
         return error

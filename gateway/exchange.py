@@ -5,9 +5,9 @@ import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from adapters.conversation import Adjustments
-from adapters.errors import ApiError
-from adapters.usage import Usage
+from adapters.core.conversation import Adjustments
+from adapters.core.errors import ApiError
+from adapters.core.usage import Usage
 from gateway.access.keys import ANONYMOUS, Caller
 from gateway.vertex.routing import Route
 from gateway.vertex.targets import Target

@@ -5,19 +5,19 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
-from adapters.conversation import Adjustments, Conversation, Media
-from adapters.errors import ApiError, invalid
+from adapters.core.anthropic import Envelope
+from adapters.core.conversation import Adjustments, Conversation, Media
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json, objects
+from adapters.core.validation import validate
 from adapters.fronts import chat, messages, responses
 from adapters.fronts.messages.request import require_limit
-from adapters.fronts.messages.shapes import Envelope
-from adapters.fronts.validation import validate
-from adapters.jsonio import Json
 from adapters.planning import Options, media
 from adapters.planning.guarantees import Guarantees
+from adapters.providers.claude import anthropic_api as anthropic
+from adapters.providers.claude import passthrough as claude
 from adapters.providers.claude.request import media_block
-from adapters.relay import anthropic, claude
-from adapters.relay.google import objects
-from adapters.translation import encode
+from adapters.providers.translation import encode
 from gateway import pipeline
 from gateway.access.identity import IdentityGuard
 from gateway.access.keys import Caller

@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from adapters.catalog import Model
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.clock import today
 from gateway.services import Gateway
 from gateway.vertex.routing import Router

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.settings.limits import Limits
 from gateway.turns import Turns
 

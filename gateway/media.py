@@ -19,10 +19,10 @@ import aiohttp
 from cachetools import TLRUCache, TTLCache
 from yarl import URL
 
-from adapters.conversation import Media
-from adapters.errors import ApiError, invalid
-from adapters.limits import MAX_URL_LENGTH
-from adapters.media_types import UNKNOWN, type_of_bytes, type_of_name
+from adapters.core.conversation import Media
+from adapters.core.errors import ApiError, invalid
+from adapters.core.limits import MAX_URL_LENGTH
+from adapters.core.media_types import UNKNOWN, type_of_bytes, type_of_name
 from gateway import parallel
 from gateway.addresses import NOT_PUBLIC, public_socket
 from gateway.load import Hold

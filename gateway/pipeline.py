@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 import httpx
 
-from adapters.errors import ApiError, invalid
-from adapters.usage import Usage
+from adapters.core.errors import ApiError, invalid
+from adapters.core.usage import Usage
 from gateway.access.identity import Claims, IdentityGuard
 from gateway.access.keys import Caller
 from gateway.exchange import Exchange

@@ -14,11 +14,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from adapters.errors import CONTEXT_OVERFLOW, ApiError, invalid
+from adapters.core.errors import CONTEXT_OVERFLOW, ApiError, invalid
+from adapters.core.jsonio import Json, Packed, dumps, loads, trimmed, values_in
+from adapters.core.limits import MAX_VALUES
+from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of
-from adapters.jsonio import Json, Packed, dumps, loads, trimmed, values_in
-from adapters.limits import MAX_VALUES
-from adapters.parsing import BYTES_PER_VALUE, text_bytes
 from gateway.continuity import MEGABYTE
 from gateway.exchange import Exchange
 from gateway.settings.responses import ResponsesSettings

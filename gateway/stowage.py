@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from adapters.conversation import Conversation
-from adapters.signed import SignedTurn
+from adapters.core.conversation import Conversation
+from adapters.core.signed import SignedTurn
 
 Reread = Callable[[], Conversation]
 """Decodes the request again."""

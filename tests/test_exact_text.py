@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters import jsonio
-from adapters.parsing import read_body
+from adapters.core import jsonio
+from adapters.core.parsing import read_body
 from tests.support.fronts import FRONTS, PATHS, post, question
 from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS, serving
 from tests.support.wire import raw, sse

@@ -11,17 +11,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters import limits
 from adapters.catalog import Catalog
-from adapters.conversation import Conversation
-from adapters.errors import ApiError
+from adapters.core import limits
+from adapters.core.conversation import Conversation
+from adapters.core.errors import ApiError
+from adapters.core.parsing import ValueCounter, read_body
 from adapters.fronts import chat, messages, responses
 from adapters.fronts.responses.items import Transcript
-from adapters.parsing import ValueCounter, read_body
 from adapters.planning import Options, Plan
 from adapters.planning.history import History
+from adapters.providers.translation import encode
 from adapters.schema import FittingPaused, SchemaError, fitting, violation
-from adapters.translation import encode
 from bench.worst_bodies import KINDS, ROUTES, body, call_and_result, doubling, with_tools
 from tests.support.fronts import post
 from tests.support.loops import WEATHER, step

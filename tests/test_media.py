@@ -8,7 +8,7 @@ import trustme
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.addresses import is_public
 from gateway.media import Fetched, MediaFetcher
 from gateway.settings.media import MediaSettings

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from adapters.usage import Usage
+from adapters.core.usage import Usage
 from gateway.pricing import PriceBook
 from gateway.settings.prices import Price
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Literal
 
-from adapters.conversation import Media, Message, Part, Text, ToolCall, ToolResult
-from adapters.errors import invalid
-from adapters.jsonio import Json
-from adapters.signed import Family, Slot
+from adapters.core.conversation import Media, Message, Part, Text, ToolCall, ToolResult
+from adapters.core.errors import invalid
+from adapters.core.jsonio import Json
+from adapters.core.signed import Family, Slot
 
 OPENING = "(start of conversation)"
 """Providers want the user to speak first."""

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from adapters.catalog import Model
-from adapters.conversation import Conversation, Media, ToolResult
-from adapters.errors import invalid, unsupported
-from adapters.media_types import type_of_name
+from adapters.core.conversation import Conversation, Media, ToolResult
+from adapters.core.errors import invalid, unsupported
+from adapters.core.media_types import type_of_name
 
 _GEMINI_LINKS = {"image": 10, "video": 1, "audio": 1}
 _YOUTUBE = re.compile(r"https://((www|m)\.)?(youtube\.com|youtu\.be)/", re.IGNORECASE)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from adapters import protection
 from adapters.catalog import Model
-from adapters.conversation import Conversation, Text
-from adapters.errors import unsupported
+from adapters.core import protection
+from adapters.core.conversation import Conversation, Text
+from adapters.core.errors import unsupported
+from adapters.core.signed import BINDING_BETA
+from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
 from adapters.planning import media, thinking
 from adapters.planning.history import History, Turn
 from adapters.planning.tools import Tooling
 from adapters.schema import Fitter, Progress
-from adapters.signed import BINDING_BETA
-from adapters.stops import MAX_STOP_LENGTH, MAX_STOPS
 
 
 @dataclass(slots=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from adapters.conversation import Adjustments, Conversation, Effort
-from adapters.profile import Profile
+from adapters.catalog.profile import Profile
+from adapters.core.conversation import Adjustments, Conversation, Effort
 
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 BUDGETS: dict[Effort, int] = {

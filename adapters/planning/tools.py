@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from adapters.catalog import Model
-from adapters.conversation import Conversation, JsonOutput, Tool
-from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json, dumps
-from adapters.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS, at_most
+from adapters.core.conversation import Conversation, JsonOutput, Tool
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json, dumps
+from adapters.core.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS, at_most
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.history import upstream_name
 from adapters.schema import Dialect, Fitted, Fitter, SchemaError

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from adapters.errors import ApiError, bad_reply
-from adapters.events import (
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.events import (
     CallDelta,
     CallStart,
     ChoiceEvent,
@@ -20,10 +20,10 @@ from adapters.events import (
     TextDelta,
     ThoughtDelta,
 )
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
+from adapters.core.signed import SignedTurn, Slot, mint_call_id
+from adapters.core.usage import Usage
 from adapters.planning import Plan
-from adapters.signed import SignedTurn, Slot, mint_call_id
-from adapters.usage import Usage
 
 ABNORMAL: FinishReason = "content_filter"
 """For an ending that is not known to be a normal one. `length` would invite a client to ask for more."""

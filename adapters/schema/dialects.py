@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from adapters.jsonio import LongNumber
+from adapters.core.jsonio import LongNumber
 from adapters.schema.keywords import ANNOTATIONS, CONSTRAINTS, words
 
 Dialect = Literal["gemini", "claude", "claude-strict", "openapi"]

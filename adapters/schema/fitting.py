@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import orjson
 from cachetools import LRUCache
 
-from adapters.jsonio import Json, Packed, dumps, loads, trimmed
+from adapters.core.jsonio import Json, Packed, dumps, loads, trimmed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read, within_limits

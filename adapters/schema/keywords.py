@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-from adapters.jsonio import Json, LongNumber
+from adapters.core.jsonio import Json, LongNumber
 
 NEVER: Json = {"not": {}}
 """The schema `false`. Inside this package every schema is an object."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.settings.root import Settings
 
 

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from adapters.errors import ApiError
-from adapters.jsonio import Json
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json
 from gateway.access.locations import Use
 from gateway.access.uses import uses_in
 from gateway.settings.identity import IdentitySettings

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from adapters.catalog import plain_name
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.settings.keys import KeySettings
 from gateway.settings.root import Settings
 

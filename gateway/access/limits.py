@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.access.keys import Caller
 from gateway.settings.keys import Unit
 from gateway.spend import windows

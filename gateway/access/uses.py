@@ -13,8 +13,8 @@ from itertools import chain
 from operator import methodcaller
 from typing import Any
 
-from adapters.jsonio import Json, LongNumber, text_of, write_text
-from adapters.limits import Urls, too_many
+from adapters.core.jsonio import Json, LongNumber, text_of, write_text
+from adapters.core.limits import Urls, too_many
 from gateway.access.locations import Use, location_use
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 import orjson
 import typer
 
-from adapters.errors import ApiError
-from adapters.jsonio import Json, dumps, loads_exactly
-from adapters.parsing import read_body
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json, dumps, loads_exactly
+from adapters.core.parsing import read_body
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
 from gateway.settings.source import SetupError, Source

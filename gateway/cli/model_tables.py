@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from adapters.catalog import Catalog, Model
-from adapters.jsonio import Json
-from adapters.treatment import SAMPLES, treatments
+from adapters.core.jsonio import Json
+from gateway.cli.treatment import SAMPLES, treatments
 
 MARKS = {"honoured": "✓", "emulated": "E", "adjusted": "A", "refused": "✗"}
 

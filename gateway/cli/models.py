@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
 from gateway.clock import today
@@ -33,7 +33,7 @@ def models(
 
 
 def _listing(settings: Settings) -> Json:
-    from adapters.treatment import treatments
+    from gateway.cli.treatment import treatments
     from gateway.pricing import PriceBook
     from gateway.vertex.routing import Router
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.clock import today
 from gateway.doctor import live, local
 from gateway.doctor.findings import Finding, failed

@@ -2,10 +2,10 @@
 
 import orjson
 
-from adapters.errors import ApiError
-from adapters.jsonio import Json
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
 from adapters.schema import violation
-from adapters.usage import Usage
 from gateway.doctor.probes import Trial
 from gateway.pricing import PriceBook
 from gateway.vertex.targets import Target

@@ -4,7 +4,7 @@ import asyncio
 import os
 from pathlib import Path
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.access.browsers import is_loopback
 from gateway.access.keys import Keyring
 from gateway.doctor.findings import Finding

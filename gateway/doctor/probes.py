@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import replace
 
-from adapters.errors import ApiError, bad_reply
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.jsonio import Json, read_object
+from adapters.core.usage import Usage
 from adapters.fronts import chat
-from adapters.jsonio import Json, read_object
-from adapters.usage import Usage
 from gateway import pipeline
 from gateway.access.keys import LOCAL
 from gateway.conversing import converse

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from adapters.usage import Usage
+from adapters.core.usage import Usage
 from gateway.pricing import library
 from gateway.pricing.card import Card
 from gateway.pricing.listing import listed_card

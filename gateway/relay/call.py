@@ -3,11 +3,11 @@
 import re
 from collections.abc import AsyncGenerator, Callable
 
-from adapters.errors import ApiError, invalid
-from adapters.jsonio import Json, dumps
-from adapters.relay.google import protected
-from adapters.relay.meters import Meter
-from adapters.usage import Usage
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json, dumps
+from adapters.core.usage import Usage
+from adapters.providers.gemini.passthrough import protected
+from adapters.providers.meter import Meter
 from gateway import pipeline
 from gateway.conversing import AFFINITY_CHARACTERS, FLEX_PATIENCE
 from gateway.vertex.client import Outbound, Reply

@@ -2,18 +2,20 @@
 
 from typing import cast
 
-from adapters import protection
 from adapters.catalog import Model
-from adapters.conversation import Adjustments
-from adapters.errors import ApiError
-from adapters.fronts.messages.shapes import Envelope
-from adapters.fronts.validation import validate
-from adapters.jsonio import Json, text_of
+from adapters.core import protection
+from adapters.core.anthropic import Envelope
+from adapters.core.conversation import Adjustments
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json, text_of
+from adapters.core.signed import BINDING_BETA, UNBOUND
+from adapters.core.validation import validate
 from adapters.planning import media
+from adapters.providers.claude import anthropic_api as anthropic
+from adapters.providers.claude import passthrough as claude
+from adapters.providers.claude.meter import ClaudeMeter, RequiredCallMeter
 from adapters.providers.claude.request import drop_unbound_thinking, media_block
-from adapters.relay import anthropic, claude
-from adapters.relay.meters import ClaudeMeter, Meter, RequiredCallMeter
-from adapters.signed import BINDING_BETA, UNBOUND
+from adapters.providers.meter import Meter
 from gateway.conversing import AFFINITY_CHARACTERS, SIGNATURE_REJECTED
 from gateway.relay.call import RelayedCall
 from gateway.vertex.client import Outbound

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from adapters.jsonio import Json
-from adapters.relay import embeddings
-from adapters.relay.meters import EmbeddingMeter
-from adapters.sse import read_payloads
+from adapters.core.jsonio import Json
+from adapters.core.sse import read_payloads
+from adapters.embeddings import native as embeddings
+from adapters.providers.gemini.meter import EmbeddingMeter
 from gateway import parallel, pipeline
 from gateway.relay.call import GoogleCall
 from gateway.vertex.routing import Route

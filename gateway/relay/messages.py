@@ -5,16 +5,16 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from adapters.catalog import Model
-from adapters.conversation import Conversation
-from adapters.errors import ApiError, bad_reply, unsupported
-from adapters.events import ChoiceEvent, Event, Totals
+from adapters.core.conversation import Conversation
+from adapters.core.errors import ApiError, bad_reply, unsupported
+from adapters.core.events import ChoiceEvent, Event, Totals
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import read_payloads
+from adapters.core.usage import Usage
 from adapters.fronts import messages
-from adapters.jsonio import Json, dumps
-from adapters.relay.google import COUNTED_FIELDS
-from adapters.relay.meters import Meter
-from adapters.sse import read_payloads
-from adapters.translation import estimate_input
-from adapters.usage import Usage
+from adapters.providers.gemini.passthrough import COUNTED_FIELDS
+from adapters.providers.meter import Meter
+from adapters.providers.translation import estimate_input
 from gateway import pipeline
 from gateway.conversing import TranslatedCall, restore
 from gateway.relay.call import RelayedCall

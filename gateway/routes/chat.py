@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from adapters.conversation import Conversation
-from adapters.events import Event
+from adapters.core.conversation import Conversation
+from adapters.core.events import Event
 from adapters.fronts import chat
 from gateway import pipeline
 from gateway.conversing import converse

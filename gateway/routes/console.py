@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.web.endpoint import Endpoint
 from gateway.web.request import Request
 from gateway.web.responses import Response

@@ -4,8 +4,9 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator, Iterator
 
-from adapters import embeddings
-from adapters.fronts.chat.request import flatten
+from adapters.core.extra_body import flatten
+from adapters.embeddings.reply import write_reply
+from adapters.embeddings.request import MAX_TOKEN_IDS, EmbeddingRequest, read_inputs, read_options
 from gateway import cl100k, pipeline
 from gateway.embedding import FanOut
 from gateway.web.endpoint import Endpoint
@@ -13,7 +14,7 @@ from gateway.web.fronts import confined, route_of
 from gateway.web.request import Request
 from gateway.web.responses import Download, Response
 
-MAX_VALUES = embeddings.MAX_TOKEN_IDS + 10_000
+MAX_VALUES = MAX_TOKEN_IDS + 10_000
 FLOAT32_BYTES = 4
 PIECE_SIZE = 64 * 1024
 """The bytes of vectors that are written before other requests get a turn."""
@@ -23,8 +24,8 @@ async def create_embeddings(request: Request) -> Response:
     """Embed up to 2,048 texts or cl100k token arrays."""
     body = await request.parse(await request.body(MAX_VALUES), MAX_VALUES)
     route = request.route = confined(flatten(body), route_of(request, body), request.gateway.router)
-    options, request.adjustments = embeddings.read_options(body, route.alias.defaults, route.model)
-    inputs = embeddings.read_inputs(body.pop("input", None))
+    options, request.adjustments = read_options(body, route.alias.defaults, route.model)
+    inputs = read_inputs(body.pop("input", None))
     await pipeline.admit(request, route, "embedding")
     texts = [item for item in inputs if isinstance(item, str)]
     if len(texts) < len(inputs):
@@ -35,7 +36,7 @@ async def create_embeddings(request: Request) -> Response:
 
     job = FanOut(request, route, texts, options)
     await job.run()
-    pieces = embeddings.write_reply(job.vectors, options, job.tokens, PIECE_SIZE)
+    pieces = write_reply(job.vectors, options, job.tokens, PIECE_SIZE)
     if sum(map(len, job.vectors)) <= PIECE_SIZE:
         return Response(b"".join(pieces))
     return Download(_taking_turns(pieces), {})
@@ -47,4 +48,4 @@ async def _taking_turns(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
         await asyncio.sleep(0)  # Sending waits only when the client is slow.
 
 
-ENDPOINTS = [Endpoint("POST", "/v1/embeddings", create_embeddings, "embeddings", body=embeddings.EmbeddingRequest)]
+ENDPOINTS = [Endpoint("POST", "/v1/embeddings", create_embeddings, "embeddings", body=EmbeddingRequest)]

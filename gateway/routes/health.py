@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.services import Gateway
 from gateway.web.endpoint import Endpoint, Lifecycle
 from gateway.web.request import Request

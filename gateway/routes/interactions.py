@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from adapters import interactions
 from adapters.fronts.dialects import GOOGLE
+from adapters.interactions import protocol as interactions
 from gateway.tasks import calls, creating, replies
 from gateway.tasks.orders import read_order
 from gateway.tasks.records import Record, checked_id, error_of, expired, starting

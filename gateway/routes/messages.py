@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from adapters.core.jsonio import Json
 from adapters.fronts.dialects import ANTHROPIC
 from adapters.fronts.messages import MessagesRequest, fold_chat_fields
 from adapters.fronts.messages.request import require_limit
-from adapters.jsonio import Json
 from gateway import pipeline
 from gateway.relay import messages
 from gateway.stowage import is_long

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from adapters.errors import ApiError
-from adapters.jsonio import Json
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json
 from gateway.clock import today
 from gateway.vertex.routing import Route
 from gateway.web.endpoint import Endpoint

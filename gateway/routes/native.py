@@ -6,13 +6,18 @@ from typing import Any
 
 import orjson
 
-from adapters import protection
 from adapters.catalog import Model, Upstream
-from adapters.errors import ApiError, invalid
+from adapters.core import protection
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json, dumps, objects
+from adapters.core.limits import MAX_NAME_LENGTH
+from adapters.embeddings import native as embeddings
 from adapters.fronts.dialects import ANTHROPIC, GOOGLE, OPENAI
-from adapters.jsonio import Json, dumps
-from adapters.limits import MAX_NAME_LENGTH
-from adapters.relay import embeddings, google, meters
+from adapters.providers.gemini import passthrough as google
+from adapters.providers.gemini.meter import EmbeddingMeter, GeminiArrayMeter, GeminiMeter
+from adapters.providers.meter import Meter
+from adapters.providers.openapi.meter import OpenapiMeter
+from adapters.providers.openapi.passthrough import drop_openapi_signatures, protect_openapi
 from gateway import pipeline
 from gateway.relay.call import GeminiCall, GoogleCall, relay
 from gateway.relay.claude import COUNT_TOKENS, ClaudeCall
@@ -57,7 +62,7 @@ async def call_google(request: Request) -> Response:
     body = await request.json()
     if "project" not in params:
         body = google.from_developer_api(body, request.adjustments)
-    for holder in (body, *google.objects(body.get("requests"))):
+    for holder in (body, *objects(body.get("requests"))):
         _check_named(request, route, holder.pop("model", None))
     for name in google.routed_models(body):
         _check_named(request, route, name)
@@ -66,18 +71,18 @@ async def call_google(request: Request) -> Response:
     if verb in ("embedContent", "batchEmbedContents"):
         return await _embed(request, route, body, verb)
     if verb == "predict":
-        return await relay(request, route, GoogleCall(request, body, meters.EmbeddingMeter, _url(request, verb)))
+        return await relay(request, route, GoogleCall(request, body, EmbeddingMeter, _url(request, verb)))
     google.drop_gemini_tokens(body, request.adjustments)
     if verb.endswith("Tokens"):
-        return await relay(request, route, GoogleCall(request, body, meters.Meter, _url(request, verb)))
+        return await relay(request, route, GoogleCall(request, body, Meter, _url(request, verb)))
     if labels := request.gateway.settings.labels:
-        body["labels"] = {**next(iter(google.objects(body.get("labels"))), {}), **labels}
+        body["labels"] = {**next(iter(objects(body.get("labels"))), {}), **labels}
     if verb == "generateContent":
-        return await relay(request, route, GeminiCall(request, body, meters.GeminiMeter, _url(request, verb)))
+        return await relay(request, route, GeminiCall(request, body, GeminiMeter, _url(request, verb)))
     url = _url(request, f"{verb}?alt=sse")
     if "sse" in (request.query.get("alt"), request.query.get("$alt")):
-        return await relay(request, route, GeminiCall(request, body, meters.GeminiMeter, url, stream=True))
-    return _json_array(request, route, GeminiCall(request, body, meters.GeminiArrayMeter, url, stream=True))
+        return await relay(request, route, GeminiCall(request, body, GeminiMeter, url, stream=True))
+    return _json_array(request, route, GeminiCall(request, body, GeminiArrayMeter, url, stream=True))
 
 
 async def call_claude(request: Request) -> Response:
@@ -106,23 +111,23 @@ async def call_openapi(request: Request) -> Response:
     if type(stream := body.get("stream") or False) is not bool:
         raise invalid("Invalid 'stream': it must be true or false.", "stream", "invalid_value")
     if route.protections:
-        google.protect_openapi(body, model, route.protections)
+        protect_openapi(body, model, route.protections)
     await pipeline.admit(request, route, "chat")
-    google.drop_openapi_signatures(body, model.profile.family, request.adjustments)
+    drop_openapi_signatures(body, model.profile.family, request.adjustments)
 
     def url(target: Target) -> str:
         return target.url(version, _PLACES["openapi"])
 
-    return await relay(request, route, GoogleCall(request, body, meters.OpenapiMeter, url, stream=stream))
+    return await relay(request, route, GoogleCall(request, body, OpenapiMeter, url, stream=stream))
 
 
 async def _embed(request: Request, route: Route, body: Json, verb: str) -> Response:
     url = _url(request, route.model.profile.embedding_verb)
     if verb == route.model.profile.embedding_verb and "project" in request.path_params:
-        return await relay(request, route, GoogleCall(request, body, meters.EmbeddingMeter, url))
+        return await relay(request, route, GoogleCall(request, body, EmbeddingMeter, url))
     if verb == "embedContent":
         return json_response((await embed_each(request, route, [body], url))[0])
-    items = google.objects(body.get("requests"))
+    items = objects(body.get("requests"))
     if not 0 < len(items) <= MAX_BATCH or items != body["requests"]:
         raise invalid(f"'requests' must be a list of 1 to {MAX_BATCH} objects.", "requests")
     return json_response(embeddings.join(await embed_each(request, route, items, url)))
@@ -130,7 +135,7 @@ async def _embed(request: Request, route: Route, body: Json, verb: str) -> Respo
 
 def _json_array(request: Request, route: Route, call: GoogleCall) -> Response:
     def last_item(error: ApiError) -> bytes:
-        (item, *_) = google.objects(orjson.loads(GOOGLE.error_body(error, request.id)))
+        (item, *_) = objects(orjson.loads(GOOGLE.error_body(error, request.id)))
         return b"%b%b]" % (b",\r\n" if request.first_output else b"[", dumps(item))
 
     response = EventStream(pipeline.run(request, route, call), last_item)

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
-from adapters.conversation import Conversation
-from adapters.errors import unsupported
+from adapters.core.conversation import Conversation
+from adapters.core.errors import unsupported
 from adapters.fronts import responses
 from adapters.fronts.responses import listing
 from adapters.fronts.responses.ids import mint_response_id

@@ -4,8 +4,8 @@ import asyncio
 import re
 from dataclasses import replace
 
-from adapters.errors import invalid
-from adapters.jsonio import Json
+from adapters.core.errors import invalid
+from adapters.core.jsonio import Json
 from gateway.tasks import replies
 from gateway.tasks.content import video_file
 from gateway.tasks.records import Record, expired, not_found

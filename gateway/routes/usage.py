@@ -3,7 +3,7 @@
 import asyncio
 from datetime import date
 
-from adapters.errors import ApiError, invalid
+from adapters.core.errors import ApiError, invalid
 from gateway.spend import report
 from gateway.spend.periods import DAY
 from gateway.store import StoreError

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, StringConstraints, model_validator
 
-from adapters.profile import Profile
-from adapters.signed import Family
+from adapters.catalog.profile import Profile
+from adapters.core.signed import Family
 from gateway.settings.section import Section
 
 # Both become part of a URL.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from adapters.usage import Usage
+from adapters.core.usage import Usage
 from gateway.access.keys import Caller
 from gateway.settings.keys import Period
 from gateway.spend import windows

@@ -5,7 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterable
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
 from gateway.access.keys import Caller
 from gateway.spend.ledger import DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
 from gateway.spend.periods import DAY, period_end, timestamp

@@ -5,14 +5,15 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from adapters import interactions, upstream_errors
-from adapters.errors import ApiError, bad_reply
-from adapters.jsonio import Json
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.jsonio import Json
+from adapters.core.sse import read_payloads
+from adapters.core.usage import Usage
+from adapters.interactions import protocol as interactions
+from adapters.interactions.blobs import Blob, Scanner, base64_digits
+from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
-from adapters.sse import read_payloads
-from adapters.usage import Usage
 from gateway.pipeline import Call, Output
-from gateway.tasks.blobs import Blob, Scanner, base64_digits
 from gateway.tasks.records import Record
 from gateway.tasks.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
 from gateway.vertex.client import Outbound, Reply

@@ -4,9 +4,9 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from adapters.errors import ApiError, bad_reply
+from adapters.core.errors import ApiError, bad_reply
+from adapters.interactions.blobs import Decoder
 from gateway.tasks import calls
-from gateway.tasks.blobs import Decoder
 from gateway.tasks.records import Record
 from gateway.web.request import Request
 from gateway.web.responses import Download, Response

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from starlette.types import Send
 
-from adapters import interactions
-from adapters.errors import ApiError
-from adapters.jsonio import Json
-from adapters.sse import DONE
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json
+from adapters.core.sse import DONE
+from adapters.interactions import protocol as interactions
 from gateway import pipeline
 from gateway.tasks import calls, replies
 from gateway.tasks.joining import Attendance

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from adapters.errors import ApiError, invalid
+from adapters.core.errors import ApiError, invalid
 from gateway.exchange import Exchange
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
 from gateway.tasks.orders import Order

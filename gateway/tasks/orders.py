@@ -8,11 +8,12 @@ from functools import cache
 
 import orjson
 
-from adapters import interactions, protection
 from adapters.catalog import plain_name
-from adapters.errors import invalid
-from adapters.fronts.chat.request import flatten
-from adapters.jsonio import Json, dumps
+from adapters.core import protection
+from adapters.core.errors import invalid
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json, dumps
+from adapters.interactions import protocol as interactions
 from gateway import pipeline
 from gateway.spend.ledger import label_of
 from gateway.tasks.placement import LOCATION, route_for

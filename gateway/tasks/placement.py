@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from adapters.catalog import Model, plain_name
-from adapters.errors import ApiError, invalid
-from adapters.profile import Profile
+from adapters.catalog.profile import Profile
+from adapters.core.errors import ApiError, invalid
 from gateway.tasks.records import Record
 from gateway.vertex.routing import MAX_NAME_LENGTH, Route
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.store import Range
 from gateway.tasks.records import DUE
 from gateway.telemetry.outcome import code_of

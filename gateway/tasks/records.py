@@ -13,9 +13,9 @@ from typing import Any
 import orjson
 from cachetools import LRUCache
 
-from adapters.errors import ApiError, invalid
-from adapters.interactions import SETTLED
-from adapters.jsonio import Json
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json
+from adapters.interactions.protocol import SETTLED
 from gateway.settings.tasks import TaskSettings
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Store, StoreError, Trim, Unindex
 from gateway.tasks.redaction import OUTCOME_UNKNOWN, redact_error, redact_video

@@ -4,12 +4,12 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
-from adapters import interactions
-from adapters.errors import ApiError, bad_reply
-from adapters.jsonio import Json, dumps
-from adapters.sse import DONE, frame
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import DONE, frame
+from adapters.interactions import protocol as interactions
+from adapters.interactions.blobs import around_blobs
 from gateway.tasks import calls
-from gateway.tasks.blobs import around_blobs
 from gateway.tasks.calls import Reading
 from gateway.tasks.records import Record
 from gateway.web.request import Request

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import TTLCache
 
-from adapters import interactions
-from adapters.errors import ApiError, invalid
-from adapters.jsonio import Json
-from adapters.usage import Usage
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
+from adapters.interactions import protocol as interactions
 from gateway import pipeline
 from gateway.access.keys import ANONYMOUS, Caller
 from gateway.exchange import Exchange

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from adapters.errors import ApiError
-from adapters.usage import Usage
+from adapters.core.errors import ApiError
+from adapters.core.usage import Usage
 from gateway.access.keys import Keyring
 from gateway.exchange import Exchange
 from gateway.load import Load

@@ -3,7 +3,7 @@
 import re
 
 from adapters.catalog import Model
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.exchange import Exchange
 
 PROVIDER = "gcp.vertex_ai"

@@ -8,10 +8,10 @@ from typing import cast
 
 import httpx
 
-from adapters import upstream_errors
-from adapters.errors import ApiError
-from adapters.jsonio import Json, dumps
-from adapters.sse import Splitter
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import Splitter
+from adapters.providers import upstream_errors
 from gateway.settings.limits import Limits
 from gateway.vertex.credentials import Credentials
 from gateway.vertex.targets import Target

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.settings.source import SetupError
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]

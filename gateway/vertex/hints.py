@@ -1,6 +1,6 @@
 """The fix for each common failure of set-up, by the error's code."""
 
-from adapters.upstream_errors import ZERO_QUOTA
+from adapters.providers.upstream_errors import ZERO_QUOTA
 from gateway.vertex.targets import Target
 
 RENEW_CREDENTIALS = (

@@ -3,8 +3,8 @@
 import random
 import time
 
-from adapters.errors import BAD_OUTPUT, ApiError
-from adapters.upstream_errors import SET_UP_FAILURES
+from adapters.core.errors import BAD_OUTPUT, ApiError
+from adapters.providers.upstream_errors import SET_UP_FAILURES
 from gateway.settings.routing import Retries
 from gateway.vertex.targets import FAILURES_TO_COOL, Target
 

@@ -10,13 +10,13 @@ from functools import lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from adapters import protection
 from adapters.catalog import Catalog, Model, plain_name
-from adapters.errors import ApiError, invalid
-from adapters.fronts.chat.request import flatten
+from adapters.core import protection
+from adapters.core.errors import ApiError, invalid
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json
+from adapters.core.validation import validate
 from adapters.fronts.chat.shapes import SharedOptions
-from adapters.fronts.validation import validate
-from adapters.jsonio import Json
 from gateway.settings.root import Settings
 from gateway.settings.routing import Alias, TargetSettings
 from gateway.settings.source import SetupError

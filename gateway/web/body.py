@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from adapters.errors import ApiError
-from adapters.parsing import LARGE_BODY, ValueCounter, may_have_too_many_values
+from adapters.core.errors import ApiError
+from adapters.core.parsing import LARGE_BODY, ValueCounter, may_have_too_many_values
 
 if TYPE_CHECKING:
     from gateway.exchange import Exchange

@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from adapters.fronts.dialects import OPENAI, Dialect
 from gateway.access.browsers import refuse_foreign_pages
 from gateway.access.keys import LOCAL

@@ -2,10 +2,10 @@
 
 import copy
 
-from adapters import protection
-from adapters.errors import invalid
-from adapters.fronts.chat.request import flatten
-from adapters.jsonio import Json, read_object
+from adapters.core import protection
+from adapters.core.errors import invalid
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json, read_object
 from gateway.vertex.routing import Route, Router
 from gateway.web.request import Request
 

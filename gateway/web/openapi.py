@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from adapters.errors import invalid
-from adapters.jsonio import Json
+from adapters.core.errors import invalid
+from adapters.core.jsonio import Json
 from gateway.web.endpoint import Endpoint
 
 _ABOUT = """\

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from starlette.datastructures import QueryParams
 from starlette.types import Receive, Scope
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json, loads_exactly
+from adapters.core.limits import MAX_VALUES
+from adapters.core.parsing import read_body
 from adapters.fronts.dialects import Dialect
-from adapters.jsonio import Json, loads_exactly
-from adapters.limits import MAX_VALUES
-from adapters.parsing import read_body
 from gateway.exchange import Exchange
 from gateway.web.body import COPIES, Body
 from gateway.web.compression import decompressor_for

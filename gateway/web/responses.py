@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from starlette.types import Message, Send
 
-from adapters.errors import ApiError
-from adapters.jsonio import dumps
-from adapters.sse import escape_line_breaks
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import dumps
+from adapters.core.sse import escape_line_breaks
 from gateway.web.request import Request
 
 MAX_ADJUSTED_NAMES = 20

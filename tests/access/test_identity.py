@@ -4,7 +4,7 @@ import orjson
 import pytest
 from pydantic import ValidationError
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.access.identity import IdentityGuard
 from gateway.settings.identity import IdentitySettings
 

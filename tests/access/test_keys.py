@@ -7,7 +7,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway import cli
 from gateway.access import reloading
 from gateway.access.keys import Keyring, digest

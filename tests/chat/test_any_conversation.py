@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from adapters.catalog import Catalog
 from adapters.fronts import chat
 from adapters.planning import Options, Plan
-from adapters.translation import encode
+from adapters.providers.translation import encode
 from tests.chat.samples import FORMAT, IMAGE, PDF, STRICT
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapters.catalog import Catalog
-from adapters.conversation import Conversation, Message, Text
-from adapters.errors import ApiError
+from adapters.core.conversation import Conversation, Message, Text
+from adapters.core.errors import ApiError
+from adapters.core.sse import Splitter
 from adapters.planning import Options, Plan
-from adapters.sse import Splitter
-from adapters.translation import Translation
+from adapters.providers.translation import Translation
 from tests.support.loops import ask
 from tests.support.recordings import recordings
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI

@@ -8,7 +8,7 @@ import wave
 import openai
 import pytest
 
-from adapters.sse import Splitter
+from adapters.core.sse import Splitter
 from tests.support.loops import ask
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, OPEN
 from tests.support.wire import events_of, gemini, raw, sse

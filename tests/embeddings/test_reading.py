@@ -4,8 +4,9 @@ from array import array
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.embeddings import ReplyReader, batches, write_reply
-from adapters.profile import Profile
+from adapters.catalog.profile import Profile
+from adapters.embeddings.reply import ReplyReader, write_reply
+from adapters.embeddings.request import batches
 
 VECTORS = st.lists(st.lists(st.floats(-1, 1, width=32), min_size=1, max_size=9), min_size=1, max_size=6)
 

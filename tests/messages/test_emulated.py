@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from adapters.events import Finish, TextDelta
-from adapters.stops import StopFinder
+from adapters.core.events import Finish, TextDelta
+from adapters.core.stops import StopFinder
 from tests.messages.asking import HAIKU, WEATHER, ask, client_of, each_mode, post
 from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS, wait_until
 

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
-from adapters.errors import ApiError
-from adapters.relay.meters import ClaudeMeter, GeminiMeter, OpenapiMeter
-from adapters.sse import Splitter
+from adapters.core.errors import ApiError
+from adapters.core.sse import Splitter
+from adapters.providers.claude.meter import ClaudeMeter
+from adapters.providers.gemini.meter import GeminiMeter
+from adapters.providers.openapi.meter import OpenapiMeter
 from tests.support.recordings import recordings
 
 METERS = {"gemini": GeminiMeter, "claude": ClaudeMeter, "openapi": OpenapiMeter}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from adapters.signed import SignedTurn
+from adapters.core.signed import SignedTurn
 from tests.native.schemas import (
     OPENAPI,
     claude_body,

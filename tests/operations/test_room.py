@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 from starlette.responses import Response, StreamingResponse
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway import turns
 from gateway.access.keys import digest
 from gateway.media import MediaFetcher

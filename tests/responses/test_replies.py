@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openai.types.responses import Response
 
-from adapters import events as ev
+from adapters.core import events as ev
+from adapters.core.signed import SignedTurn
+from adapters.core.usage import Usage
 from adapters.fronts import responses
-from adapters.signed import SignedTurn
-from adapters.usage import Usage
 from tests.responses.client import (
     EVENT,
     WEATHER,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from adapters.fronts import responses
 from tests.responses.client import WEATHER, create, of_type, post, read, text_of, user
 from tests.support.servers import CLAUDE, GEMINI, OPEN

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from adapters.usage import Usage
+from adapters.core.usage import Usage
 from gateway.exchange import Exchange
 from gateway.services import Gateway
 from gateway.spend import journal

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from adapters.conversation import Conversation, Message, ToolCall
-from adapters.events import Signed
-from adapters.signed import SignedTurn, mint_call_id
+from adapters.core.conversation import Conversation, Message, ToolCall
+from adapters.core.events import Signed
+from adapters.core.signed import SignedTurn, mint_call_id
 from gateway.continuity import Continuity, last_anchor
 from gateway.settings.root import ContinuitySettings
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.errors import ApiError
-from gateway.tasks.blobs import Blob, Decoder, Scanner, around_blobs, base64_digits
+from adapters.core.errors import ApiError
+from adapters.interactions.blobs import Blob, Decoder, Scanner, around_blobs, base64_digits
 
 TEXT = st.sampled_from(["data", '"data', '"data":"1"', "\\", ""]) | st.text('"\\:, dat1é😀\n', max_size=60)
 DOCUMENTS = st.recursive(TEXT | st.integers(0, 9), lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner))

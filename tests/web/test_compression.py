@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from gateway.web.compression import MAX_FRAMES, PIECE_BYTES, Decompressor, zstd
 from tests.support.fronts import FRONTS, PATHS, question
 from tests.support.servers import GEMINI

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from adapters.errors import ApiError
+from adapters.core.errors import ApiError
 from adapters.fronts import chat
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, wait_until

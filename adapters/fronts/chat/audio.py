@@ -5,8 +5,8 @@ import io
 import re
 import wave
 
-from adapters.errors import bad_reply
-from adapters.events import MediaOutput
+from adapters.core.errors import bad_reply
+from adapters.core.events import MediaOutput
 
 DEFAULT_RATE = 24000
 _VOICES = {

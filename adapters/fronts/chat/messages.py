@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.conversation import Conversation, Media, MediaKind, Message, Part, Text, ToolCall, ToolResult
-from adapters.errors import invalid, unsupported
-from adapters.fronts import media
+from adapters.core import media
+from adapters.core.conversation import Conversation, Media, MediaKind, Message, Part, Text, ToolCall, ToolResult
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json
+from adapters.core.media_types import type_of_name
+from adapters.core.parsing import Embedded
+from adapters.core.signed import SignedTurn
 from adapters.fronts.chat.shapes import Call, ChatMessage, ContentPart, File, InputAudio, Signatures
-from adapters.jsonio import Json
-from adapters.media_types import type_of_name
-from adapters.parsing import Embedded
-from adapters.signed import SignedTurn
 
 _LINKS: dict[str, MediaKind] = {"image_url": "image", "video_url": "video", "audio_url": "audio"}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from adapters.events import (
+from adapters.core.events import (
     CallDelta,
     CallStart,
     ChoiceEvent,
@@ -17,10 +17,10 @@ from adapters.events import (
     ThoughtDelta,
     Totals,
 )
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import DONE, frame
 from adapters.fronts.chat.audio import join_audio
 from adapters.fronts.chat.shapes import ChatRequest
-from adapters.jsonio import Json, dumps
-from adapters.sse import DONE, frame
 
 TIERS = {"priority": "priority", "flex": "flex", "provisioned": "scale"}
 

@@ -1,18 +1,16 @@
 """A chat request, as a conversation."""
 
-from types import NoneType
 from typing import Any
 
-from pydantic.alias_generators import to_snake
-
-from adapters.conversation import Conversation, JsonOutput, Tool, write_parameters
-from adapters.errors import invalid, unsupported
+from adapters.core.conversation import Conversation, JsonOutput, Tool, write_parameters
+from adapters.core.errors import invalid, unsupported
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json, values_in
+from adapters.core.limits import MAX_FIELDS, at_most
+from adapters.core.validation import validate
 from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
-from adapters.fronts.validation import validate
-from adapters.jsonio import MAX_FIELD_NAME, Json, values_in
-from adapters.limits import MAX_FIELDS, at_most, check_fields
 
 _KNOBS = {
     "temperature": 1,
@@ -70,26 +68,6 @@ def read_unknown(body: Json, known: frozenset[str], conversation: Conversation) 
                 conversation.adjustments[name] = "Vertex AI has no use for it"
         elif name not in known and value not in (None, {}, []):
             conversation.unknown[name] = value
-
-
-def flatten(body: Json) -> Json:
-    """curl sends `extra_body` as it is written, and the Python SDK spreads it over the top level."""
-    for _ in range(2):
-        if isinstance(extra := body.get("extra_body"), dict):
-            body = extra | {name: value for name, value in body.items() if name != "extra_body"}
-            if type(inner := extra.get("google")) is dict and type(body["google"]) in (dict, NoneType):
-                body["google"] = _snake(inner) | _snake(body["google"] or {})
-    if isinstance(google := body.get("google"), dict):
-        google = _snake(google)
-        if isinstance(google.get("thinking_config"), dict):
-            google["thinking_config"] = _snake(google["thinking_config"])
-        body = {**body, "google": google}
-    return body
-
-
-def _snake(options: Json) -> Json:
-    check_fields(options, "google")
-    return {to_snake(name[:MAX_FIELD_NAME]): value for name, value in options.items() if value is not None}
 
 
 def _read_tuning(request: SharedOptions, conversation: Conversation) -> None:

@@ -5,14 +5,11 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from adapters.conversation import Effort
-from adapters.jsonio import Json
-from adapters.limits import MAX_NAME_LENGTH
+from adapters.core.conversation import Effort
+from adapters.core.jsonio import Json
+from adapters.core.validation import Count, Name, Number
 
 MAX_CHOICES = 8
-Number = Annotated[float, Field(allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
-Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
 class Link(TypedDict, total=False):

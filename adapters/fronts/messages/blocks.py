@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from adapters.conversation import Conversation, Media, MediaKind, Message, Text, ToolCall, ToolResult
-from adapters.errors import invalid
-from adapters.fronts import media
+from adapters.core import media
+from adapters.core.conversation import Conversation, Media, MediaKind, Message, Text, ToolCall, ToolResult
+from adapters.core.errors import invalid
+from adapters.core.parsing import Embedded
+from adapters.core.signed import SignedTurn
 from adapters.fronts.messages.shapes import DataSource, DocumentBlock, InputMessage, Shown, ThinkingBlock, UrlSource
-from adapters.parsing import Embedded
-from adapters.signed import SignedTurn
 
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}
 

@@ -1,7 +1,7 @@
 """An alias's defaults are written once for every front, in chat's words."""
 
-from adapters.fronts.chat.request import flatten
-from adapters.jsonio import Json
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json
 
 
 def fold_chat_fields(body: Json) -> Json:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from adapters.errors import BAD_OUTPUT, ApiError, bad_reply
-from adapters.events import CallDelta, CallStart, Citation, Event, Finish, Signed, TextDelta, ThoughtDelta, Totals
+from adapters.core.errors import BAD_OUTPUT, ApiError, bad_reply
+from adapters.core.events import CallDelta, CallStart, Citation, Event, Finish, Signed, TextDelta, ThoughtDelta, Totals
+from adapters.core.jsonio import Json, read_object
+from adapters.core.signed import Family, SignedTurn
+from adapters.core.sse import frame
+from adapters.core.stops import StopFinder
+from adapters.core.usage import Usage
 from adapters.fronts.messages.shapes import MessagesRequest
-from adapters.jsonio import Json, read_object
-from adapters.signed import Family, SignedTurn
-from adapters.sse import frame
-from adapters.stops import StopFinder
-from adapters.usage import Usage
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
 _DELTAS = {

@@ -2,15 +2,16 @@
 
 from typing import Any, cast
 
-from adapters.conversation import Conversation, JsonOutput, Message, Text, Tool, write_parameters
-from adapters.errors import invalid, unsupported
+from adapters.core.anthropic import Envelope, read_thinking
+from adapters.core.anthropic_betas import fold_beta_fields
+from adapters.core.conversation import Conversation, JsonOutput, Message, Text, Tool, write_parameters
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json, write_text
+from adapters.core.validation import validate
 from adapters.fronts.chat.request import read_options
 from adapters.fronts.chat.shapes import SharedOptions
-from adapters.fronts.messages.betas import fold_beta_fields
 from adapters.fronts.messages.blocks import read_message
-from adapters.fronts.messages.shapes import Envelope, MessagesRequest, Reasoning, ToolSpec
-from adapters.fronts.validation import validate
-from adapters.jsonio import Json, write_text
+from adapters.fronts.messages.shapes import MessagesRequest, ToolSpec
 
 _KNOBS = {"temperature": 1, "top_p": 1, "top_k": None}
 _GOOGLES = ("google", "labels")
@@ -62,20 +63,6 @@ def decode(body: Json) -> tuple[Conversation, MessagesRequest]:
 def require_limit(body: Json) -> None:
     if body.get("max_tokens") is None:
         raise invalid("max_tokens: Field required", "max_tokens", "missing_required_parameter")
-
-
-def read_thinking(body: Json, conversation: Conversation) -> None:
-    asked = validate(Reasoning, {name: body.get(name) for name in Reasoning.__annotations__})
-    thinking, effort = asked.get("thinking"), asked.get("output_config", {}).get("effort")
-    conversation.params["reasoning_effort"] = "thinking"
-    if thinking is None:
-        conversation.effort = effort
-    elif thinking["type"] in ("disabled", "between_tools"):
-        conversation.effort = "none"
-    elif "budget_tokens" in thinking:
-        conversation.thinking_budget = thinking["budget_tokens"]
-    else:
-        conversation.effort = effort or "high"
 
 
 def _read_tools(request: MessagesRequest, conversation: Conversation) -> None:

@@ -2,37 +2,13 @@
 
 from typing import Annotated, Any, Literal, Required
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from adapters.conversation import Effort
-from adapters.fronts.chat.shapes import Count, Name, Number
-from adapters.jsonio import Json
-from adapters.stops import MAX_STOP_LENGTH, MAX_STOPS
-
-_OPEN = ConfigDict(extra="allow", strict=True)
-
-
-@with_config(_OPEN)
-class LooseMessage(TypedDict):
-    role: str
-    content: str | list[Json]
-
-
-@with_config(_OPEN)
-class Envelope(TypedDict, total=False):
-    """As much as a relay must be sure of; Claude judges the rest. Checking it makes a copy down to the blocks."""
-
-    messages: Required[list[LooseMessage]]
-    system: str | list[Json]
-    max_tokens: int
-    stream: bool
-    tools: list[Json]
-    tool_choice: Json
-    thinking: Json
-    output_config: Json
-    context_management: Json
-    anthropic_beta: list[str]
+from adapters.core.anthropic import Reasoning
+from adapters.core.jsonio import Json
+from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
+from adapters.core.validation import Count, Name, Number
 
 
 class TextBlock(TypedDict):
@@ -136,27 +112,6 @@ class ToolChoice(TypedDict, total=False):
     type: Required[Literal["auto", "any", "tool", "none"]]
     name: str
     disable_parallel_tool_use: bool | None
-
-
-class Thinking(TypedDict, total=False):
-    type: Required[Literal["enabled", "adaptive", "disabled", "between_tools"]]
-    budget_tokens: Count
-    display: str | None
-
-
-class OutputFormat(TypedDict):
-    type: Literal["json_schema"]
-    schema: Json
-
-
-class OutputConfig(TypedDict, total=False):
-    effort: Effort | None
-    format: OutputFormat | None
-
-
-class Reasoning(TypedDict, total=False):
-    thinking: Thinking
-    output_config: OutputConfig
 
 
 class MessagesRequest(Reasoning, total=False):

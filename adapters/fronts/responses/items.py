@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.conversation import Conversation, Media, Message, Part, Text, ToolCall, ToolResult
-from adapters.errors import invalid, unsupported
-from adapters.fronts import media
+from adapters.core import media
+from adapters.core.conversation import Conversation, Media, Message, Part, Text, ToolCall, ToolResult
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json
+from adapters.core.parsing import Embedded
+from adapters.core.signed import SignedTurn
 from adapters.fronts.chat.messages import read_arguments, read_audio, read_file
 from adapters.fronts.responses.tools import CUSTOM_INPUT, TOOL_SEARCH, flat_name, names_of
-from adapters.jsonio import Json
-from adapters.parsing import Embedded
-from adapters.signed import SignedTurn
 
 _DETAILS = {"auto": None, "original": "high"}
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from adapters.errors import invalid
-from adapters.jsonio import Json
+from adapters.core.errors import invalid
+from adapters.core.jsonio import Json
 
 MAX_PAGE = 100
 _LIMITS = {str(limit): limit for limit in range(1, MAX_PAGE + 1)}

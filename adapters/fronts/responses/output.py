@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from adapters.errors import ApiError, unsupported
-from adapters.events import (
+from adapters.core.errors import ApiError, unsupported
+from adapters.core.events import (
     CallDelta,
     CallStart,
     ChoiceEvent,
@@ -19,10 +19,10 @@ from adapters.events import (
     TextDelta,
     ThoughtDelta,
 )
+from adapters.core.jsonio import Json, read_object
+from adapters.core.sse import frame
 from adapters.fronts.responses.ids import item_id
 from adapters.fronts.responses.tools import CUSTOM_INPUT, ClientTool, Toolbox
-from adapters.jsonio import Json, read_object
-from adapters.sse import frame
 
 CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from adapters.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.events import Event, Totals
+from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
+from adapters.core.events import Event, Totals
+from adapters.core.jsonio import Json, Packed, dumps
+from adapters.core.limits import MAX_ECHOED_BYTES, at_most
 from adapters.fronts.chat.reply import TIERS
 from adapters.fronts.dialects import OPENAI
 from adapters.fronts.responses.output import CUT_SHORT, Frames, Output
 from adapters.fronts.responses.request import ENCRYPTED_CONTENT
 from adapters.fronts.responses.shapes import ResponsesRequest
 from adapters.fronts.responses.tools import Toolbox
-from adapters.jsonio import Json, Packed, dumps
-from adapters.limits import MAX_ECHOED_BYTES, at_most
 
 _ECHOED: Json = {
     "instructions": None, "max_output_tokens": None, "metadata": {}, "parallel_tool_calls": True,

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from adapters.conversation import Conversation
-from adapters.errors import invalid, unsupported
-from adapters.fronts.chat.request import flatten, read_format, read_options, read_unknown
+from adapters.core.conversation import Conversation
+from adapters.core.errors import invalid, unsupported
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json
+from adapters.core.limits import check_history
+from adapters.core.validation import validate
+from adapters.fronts.chat.request import read_format, read_options, read_unknown
 from adapters.fronts.chat.shapes import ChatRequest
 from adapters.fronts.responses.items import Transcript
 from adapters.fronts.responses.shapes import ITEM_TYPES, TOOL_TYPES, ResponsesRequest
 from adapters.fronts.responses.tools import Toolbox, check_size, loaded_tools, read_choice, read_tools
-from adapters.fronts.validation import validate
-from adapters.jsonio import Json
-from adapters.limits import check_history
 
 ENCRYPTED_CONTENT = "reasoning.encrypted_content"
 _LOGPROBS = "message.output_text.logprobs"

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from adapters.conversation import Conversation, Tool, write_parameters
-from adapters.errors import invalid, unsupported
+from adapters.core.conversation import Conversation, Tool, write_parameters
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json
+from adapters.core.limits import MAX_LOADED_TOOLS, MAX_TOOL_BYTES, at_most
 from adapters.fronts.responses.shapes import ToolChoice
-from adapters.jsonio import Json
-from adapters.limits import MAX_LOADED_TOOLS, MAX_TOOL_BYTES, at_most
 
 TOOL_SEARCH = "tool_search"
 CUSTOM_INPUT = "input"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
 from adapters.planning.history import OPENING
 
 _UNMARKABLE = ("thinking", "redacted_thinking")

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from adapters.errors import BAD_OUTPUT, bad_reply
-from adapters.events import FinishReason
-from adapters.jsonio import Json, loads, write_text
+from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core.events import FinishReason
+from adapters.core.jsonio import Json, loads, write_text
+from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.providers.claude.request import LEAST_BUDGET, resumed
 from adapters.providers.claude.usage import merge_counts, read_usage
 from adapters.providers.reading import ABNORMAL, Choice, Reader, cut_off
-from adapters.usage import Usage
 
 MAX_PAUSES = 10
 _REASONS: dict[str, FinishReason] = {

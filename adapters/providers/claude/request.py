@@ -2,9 +2,9 @@
 
 import base64
 
-from adapters.conversation import Adjustments, Media, Text, ToolCall
-from adapters.errors import invalid, unsupported
-from adapters.jsonio import Json
+from adapters.core.conversation import Adjustments, Media, Text, ToolCall
+from adapters.core.errors import invalid, unsupported
+from adapters.core.jsonio import Json
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart, current_loop
 from adapters.providers.claude.caching import mark_last, mark_prefixes

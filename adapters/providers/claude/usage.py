@@ -1,8 +1,8 @@
 """Claude's token counts."""
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
 from adapters.providers.reading import count
-from adapters.usage import Usage
 
 
 def merge_counts(counts: Json, payload: Json) -> None:

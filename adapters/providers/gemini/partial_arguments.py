@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
 
 _STEP = re.compile(r"""\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]|\.([^.\[]+)""")
 

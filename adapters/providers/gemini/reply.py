@@ -1,13 +1,13 @@
 """Gemini's reply, as events."""
 
-from adapters.errors import BAD_OUTPUT, bad_reply
-from adapters.events import FinishReason
-from adapters.jsonio import Json, write_text
+from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core.events import FinishReason
+from adapters.core.jsonio import Json, write_text
+from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.providers.gemini import citations, partial_arguments
 from adapters.providers.gemini.usage import merge_counts, read_usage
 from adapters.providers.reading import ABNORMAL, Choice, Reader, count, cut_off
-from adapters.usage import Usage
 
 MAX_SEGMENTS = 64
 REASONS: dict[str, FinishReason] = {

@@ -1,8 +1,8 @@
 """Gemini's token counts."""
 
-from adapters.jsonio import Json
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
 from adapters.providers.reading import count
-from adapters.usage import Usage
 
 TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex", "PROVISIONED_THROUGHPUT": "provisioned"}
 _DETAILS = {

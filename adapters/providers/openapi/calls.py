@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from adapters.errors import BAD_OUTPUT, bad_reply
-from adapters.jsonio import Json, write_text
+from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core.jsonio import Json, write_text
+from adapters.core.signed import Slot
 from adapters.providers.reading import Choice, string
-from adapters.signed import Slot
 
 
 @dataclass(slots=True)

@@ -1,15 +1,15 @@
 """The openapi endpoint's reply, as events. It looks like OpenAI's, but cannot be relayed as it is."""
 
-from adapters.errors import BAD_OUTPUT, bad_reply
-from adapters.events import FinishReason
-from adapters.jsonio import Json
+from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core.events import FinishReason
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.providers.gemini.reply import FAILURES, REASONS, UNSPECIFIED
 from adapters.providers.openapi.calls import Calls
 from adapters.providers.openapi.thoughts import TaggedThoughts
 from adapters.providers.openapi.usage import merge_counts, read_usage
 from adapters.providers.reading import ABNORMAL, Choice, Reader, cut_off
-from adapters.usage import Usage
 
 _REASONS: dict[str, FinishReason] = {
     **REASONS,

@@ -1,0 +1,100 @@
+"""What a model accepts. Adapters ask this, and never match on a name."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from adapters.core.conversation import Effort
+from adapters.core.signed import Family
+
+Knob = Literal["temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed"]
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    family: Family
+    """Whose signatures it accepts."""
+    kind: Literal["chat", "embedding", "video", "agent"] = "chat"
+    context_window: PositiveInt | None = None
+    max_output: PositiveInt | None = None
+    """The most output tokens that one call may ask for."""
+    continues: bool = False
+    """It accepts a higher limit, and ends each segment with `CONTINUATION` (Gemini 4)."""
+    locations: tuple[str, ...] | None = None
+    """Where Google's pages say that it is served; None for no known restriction."""
+    version: str | None = None
+    """The date that Vertex wants after `@`, for Claude before 4.6."""
+
+    retires: str | None = None
+    """From this day (YYYY-MM-DD) it is not listed. Requests for it still go to Vertex."""
+    deprecated: str | None = None
+    """The day from which it is, or any other text if that is not known."""
+    successor: str | None = None
+    """The model that its users should move to."""
+    use_instead: tuple[str, ...] = ()
+    """Vertex does not serve this name, so a request for it is refused with these."""
+
+    media: tuple[str, ...] = ()
+    """The MIME types that it reads; `image/*` stands for a whole kind."""
+    media_in_results: bool = False
+    """A tool result may hold media. Otherwise the media follows in a user message."""
+    media_detail: bool = False
+    """`detail` can be set for each part (Gemini 3 and later)."""
+    outputs: tuple[str, ...] = ("text",)
+    """Of `text`, `image`, `audio` and `video`."""
+
+    sampling: dict[Knob, tuple[float, float]] = {}
+    """The knobs that have an effect, with their ranges. Others are ignored or refused upstream."""
+    one_sampler: bool = False
+    """`temperature` with `top_p` is a 400 (Claude 4.5 and 4.6)."""
+    max_stop: int | None = None
+    """The most stop sequences in a request."""
+    candidates: PositiveInt = 1
+    """The choices that one plain call can give. More are separate calls."""
+    logprobs: bool = False
+    prefill: bool = True
+    """The last message may be the assistant's."""
+
+    thinking: Literal["none", "budget", "level", "adaptive", "switch"] = "none"
+    """How it is told to think: in tokens, by level, as Claude's adaptive mode, or on and off."""
+    efforts: tuple[Effort, ...] = ()
+    """The levels that it takes, from the lowest."""
+    thinking_budget: tuple[int, int] | None = None
+    """The range of a budget in tokens, if it takes one."""
+    thinking_off: Literal["default", "explicit", "never"] = "default"
+    """Whether it is off unless asked for, off when told so, or always on."""
+
+    tools: bool = True
+    forced_tools: bool = True
+    """It takes a `required` or named tool choice."""
+    strict_tools: bool = False
+    """It can hold a call's arguments to their schema. Otherwise the gateway checks them."""
+    call_ids: bool = True
+    """Calls and results carry ids. Gemini before 3 has been reported to refuse them."""
+    checks_signatures: bool = False
+    """An unsigned call in the current tool loop is a 400 (Gemini 3 and later)."""
+    json_schema: bool = True
+    json_object: bool = True
+    json_with_tools: bool = True
+    """Those two kinds of output also work beside tools."""
+    web_search: bool = False
+    search_with_tools: bool = True
+    cached_content: bool = False
+    """It reads Gemini's explicit caches."""
+    betas: dict[str, tuple[str, ...]] = {}
+    """Anthropic's betas that Vertex is reported to take, each with the request fields that it brings."""
+    system_messages: bool = False
+    """`messages` may hold the role `system` (Claude from 4.7)."""
+
+    embedding_verb: Literal["predict", "embedContent"] = "predict"
+    dimensions: PositiveInt | None = None
+    task_in_text: bool = False
+    """It is reported to ignore `taskType`, and takes the task as a prefix of the text (`gemini-embedding-2`)."""
+    embedding_batch: PositiveInt = 1
+    """The inputs in one call. Google's page gives both 1 and 250 for `gemini-embedding-001`."""
+    embedding_batch_tokens: PositiveInt = 20_000
+
+    @property
+    def is_text_chat(self) -> bool:
+        return self.kind == "chat" and self.outputs == ("text",)

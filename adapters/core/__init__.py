@@ -1,0 +1,1 @@
+"""What every adapter shares: the neutral request, reply and error, and JSON within the limits."""

@@ -1,0 +1,57 @@
+"""Media, as clients give it: by URL, data URL or bare base64."""
+
+import base64
+import string
+from collections.abc import Iterable
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from adapters.core.conversation import Media, MediaKind, Part
+from adapters.core.errors import invalid, unsupported
+from adapters.core.media_types import stated_type, type_of_bytes
+from adapters.core.parsing import Embedded
+
+_MAX_DATA_URL_HEADER = 256
+_NO_WHITESPACE = dict.fromkeys(map(ord, string.whitespace))
+
+
+def from_url(kind: MediaKind, url: str, param: str, embedded: Embedded, mime_type: str | None = None) -> Media:
+    url = url.strip()
+    scheme = url[:8].partition(":")[0].lower()
+    if scheme == "data":
+        comma = url.find(",", 0, _MAX_DATA_URL_HEADER)
+        if comma < 0:
+            raise invalid("A data URL has the form data:TYPE;base64,DATA.", param, "invalid_media")
+        stated, *options = url[5:comma].lower().split(";")
+        data = url[comma + 1 :]
+        if "base64" not in map(str.strip, options):
+            embedded.count(len(data), data.count("%"))
+            data = base64.b64encode(unquote_to_bytes(data)).decode()
+        return from_data(kind, data, param, mime_type or stated)
+    embedded.urls.add(url, param)
+    try:
+        host = urlsplit(url).hostname
+    except ValueError:
+        host = None
+    if scheme not in ("gs", "https", "http") or not host:
+        raise invalid("A media URL must start with data:, gs:// or https://.", param, "invalid_media")
+    return Media(kind, param, stated_type(mime_type), url=scheme + url[len(scheme) :])
+
+
+def from_data(kind: MediaKind, data: str, param: str, mime_type: str | None) -> Media:
+    if not data.isascii():
+        raise invalid("This media is not base64.", param, "invalid_media")
+    if "\n" in data:  # The `base64` command wraps its lines.
+        data = data.translate(_NO_WHITESPACE)
+    if not data:
+        raise invalid("This media is empty.", param, "invalid_media")
+    try:
+        start = base64.b64decode(data[:24], "-_")
+    except ValueError:
+        raise invalid("This media is not base64.", param, "invalid_media") from None
+    return Media(kind, param, type_of_bytes(mime_type, start), data)
+
+
+def refuse_in_system(parts: Iterable[Part]) -> None:
+    for part in parts:
+        if type(part) is Media:
+            raise unsupported("A system message can hold only text.", part.param)

@@ -1,0 +1,66 @@
+"""Checks a request's shape, and names the first field that is wrong."""
+
+import copy
+from functools import cache
+from typing import Annotated, Any, TypeVar, cast
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
+
+from adapters.core.errors import invalid
+from adapters.core.jsonio import Json
+from adapters.core.limits import MAX_NAME_LENGTH
+
+Shape = TypeVar("Shape")
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+def validate(shape: type[Shape], body: Json) -> Shape:
+    """The body as `shape`, a TypedDict. A null field is the same as none."""
+    given = {name: value for name, value in body.items() if value is not None}
+    try:
+        return cast(Shape, _validator(cast(Any, shape)).validate_python(given))
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False, include_input=False, include_context=False)
+        # Of a union's branches, the one that got furthest is the one that the client meant.
+        param, error = max(
+            ((_place(given, error["loc"], error["type"] == "missing"), error) for error in errors[:8]),
+            key=lambda found: found[0].count(".") + found[0].count("["),
+        )
+        if error["type"] == "missing":
+            raise invalid(f"Missing required parameter: '{param}'.", param, "missing_required_parameter") from None
+        raise invalid(f"Invalid '{param}': {error['msg'][:500]}.", param, "invalid_value") from None
+
+
+@cache
+def _validator(shape: Any) -> SchemaValidator:
+    schema = copy.deepcopy(TypeAdapter(shape).core_schema)
+    _stop_at_first_error(schema)
+    return SchemaValidator(schema)
+
+
+def _stop_at_first_error(schema: Any) -> None:
+    """An error for each item of a long list would take hundreds of times the body's size."""
+    if isinstance(schema, dict) and schema.get("type") in ("list", "dict"):
+        schema["fail_fast"] = True
+    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list | tuple) else ():
+        _stop_at_first_error(inner)
+
+
+def _place(value: Any, steps: tuple[int | str, ...], missing: bool) -> str:
+    """The path in the client's JSON, without the names of union branches that pydantic adds."""
+    place = ""
+    for number, step in enumerate(steps, 1):
+        if isinstance(step, int) and isinstance(value, list):
+            place, value = f"{place}[{step}]", value[step]
+        elif missing and number == len(steps):
+            place = f"{place}.{step}"
+        elif isinstance(value, dict) and step in value and not _is_tag(value, step, steps[number:]):
+            place, value = f"{place}.{step}", value[step]
+    return place.removeprefix(".")[:200]
+
+
+def _is_tag(value: Json, step: int | str, rest: tuple[int | str, ...]) -> bool:
+    return value.get("type") == step and bool(rest) and rest[0] in value

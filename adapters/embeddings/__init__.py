@@ -1,0 +1,1 @@
+"""Embeddings, in OpenAI's shape and in Vertex's two."""

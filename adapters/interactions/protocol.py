@@ -1,0 +1,172 @@
+"""The Interactions API, which is relayed: what the gateway must know of its requests and replies."""
+
+import re
+from collections.abc import Iterator
+
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json, objects, text_of
+from adapters.core.sse import frame
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.providers.reading import count
+
+SETTLED = (
+    "completed", "failed", "cancelled", "incomplete", "budget_exceeded",
+    "requires_action", "requires_continuation", "idle",
+)  # fmt: skip
+"""Vertex has stopped working on it, for good or until the client's next request."""
+CLOSING_EVENTS = ("interaction.completed", "interaction.complete")
+TEXT_FIELDS = (
+    "system_instruction", "generation_config", "response_format", "tools", "safety_settings", "service_tier",
+    "labels", "store", "background",
+)  # fmt: skip
+"""Those of a text model's alias defaults that mean something here. The rest are for chat."""
+VIDEO_TOKENS_PER_SECOND = 5792
+ASSUMED_SECONDS = 8
+
+_TYPES = {"model": str, "agent": str, "previous_interaction_id": str, "stream": bool, "store": bool, "background": bool}
+_MODALITIES = {
+    "input_tokens_by_modality": {"audio": "input_audio", "image": "input_image", "video": "input_video"},
+    "cached_tokens_by_modality": {"audio": "cache_read_audio"},
+    "output_tokens_by_modality": {"audio": "output_audio", "image": "output_image", "video": "output_video"},
+}
+_MAX_REASON = 2000
+
+
+def read_request(given: Json) -> Json:
+    """The request with one spelling for each top-level field, so that what is checked is what Vertex reads."""
+    body: Json = {}
+    for spelled, value in given.items():
+        name = re.sub("(?<=[a-z])(?=[A-Z])", "_", spelled).lower()
+        if value is None:
+            continue
+        if name in body:
+            raise invalid(f"'{name[:100]}' is given twice, in two spellings.", name[:100])
+        if (kind := _TYPES.get(name)) and type(value) is not kind:
+            raise invalid(f"'{name}' must be {'a string' if kind is str else 'true or false'}.", name)
+        body[name] = value
+    if "extra_body" in body:  # Applying an alias's defaults would unwrap it, after the checks.
+        raise invalid("Interactions has no 'extra_body'. Put its fields at the top level.", "extra_body")
+    if ("model" in body) == ("agent" in body):
+        raise invalid("Give either 'model' or 'agent'.", "model", "missing_required_parameter")
+    return body
+
+
+def video_tokens(request: Json) -> int:
+    """An estimate, from the rate at 720p."""
+    durations = (text_of(shape.get("duration")) for shape in objects(request.get("response_format")))
+    stated = (re.fullmatch(r"(\d{1,3}(\.\d{1,9})?)s", duration) for duration in durations)
+    return round(next((float(match[1]) for match in stated if match), ASSUMED_SECONDS) * VIDEO_TOKENS_PER_SECOND)
+
+
+def estimate_usage(request: Json, output_characters: int, video: int) -> Usage:
+    tokens, pending = 0, [request.get("input"), request.get("system_instruction"), request.get("tools")]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            tokens += len(value) // CHARACTERS_PER_TOKEN
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict) and ("data" in value or "uri" in value):
+            tokens += TOKENS_PER_MEDIA
+        elif isinstance(value, dict):
+            pending += value.values()
+    return Usage(tokens, output_characters // CHARACTERS_PER_TOKEN + video, output_video=video, estimated=True)
+
+
+def read_usage(interaction: Json) -> Usage | None:
+    counts = interaction.get("usage")
+    if not counts or not isinstance(counts, dict):
+        return None
+    thoughts, tier = count(counts, "total_thought_tokens"), interaction.get("service_tier")
+    grounding = objects(counts.get("grounding_tool_count"))
+    usage = Usage(
+        input=count(counts, "total_input_tokens") + count(counts, "total_tool_use_tokens"),
+        output=count(counts, "total_output_tokens") + thoughts,
+        cache_read=count(counts, "total_cached_tokens"),
+        reasoning=thoughts,
+        web_searches=sum(count(tool, "count") for tool in grounding if tool.get("type") == "google_search"),
+        tier=tier if tier in ("priority", "flex") else None,
+    )
+    for name, fields in _MODALITIES.items():
+        for share in objects(counts.get(name)):
+            if field := fields.get(str(share.get("modality")).lower()):
+                setattr(usage, field, count(share, "tokens"))
+    if "output_tokens_by_modality" not in counts and find_video(interaction):
+        usage.output_video = usage.output - thoughts
+    return usage
+
+
+def find_video(interaction: Json) -> Json | None:
+    """The block of the last video that the model made. A fetched interaction holds the user's videos too."""
+    made = [block for block in _output(interaction) if block.get("type") == "video"]
+    return next((block for block in reversed(made) if block.get("data") or block.get("uri")), None)
+
+
+def find_failure(interaction: Json, *, expects_video: bool) -> Json | None:
+    """The code and message of a failure, in whichever form it came. Vertex calls some failures `completed`."""
+    status = interaction.get("status")
+    if status not in ("completed", "failed"):
+        return None
+    errors = objects(interaction.get("errors") or interaction.get("error")) if status == "failed" else []
+    errors += [error for step in _model_steps(interaction) for error in objects(step.get("error")) if error]
+    if errors or status == "failed":
+        code = errors[0].get("code") if errors else None
+        message = " ".join(str(error["message"]) for error in errors if error.get("message"))
+        return {
+            "code": code[:100] if code and isinstance(code, str) else "generation_failed",
+            "message": message[:_MAX_REASON] or "Vertex AI gave no reason for the failure.",
+        }
+    if expects_video and not find_video(interaction):
+        said = " ".join(str(block["text"]) for block in _output(interaction) if block.get("text"))
+        message = "Vertex AI finished without making a video." + (f" The model said: {said}" if said else "")
+        return {"code": "no_video", "message": message[:_MAX_REASON]}
+    return None
+
+
+def mark_failed(interaction: Json, failure: Json) -> None:
+    interaction["status"] = "failed"
+    interaction["errors"] = interaction.get("errors") or [{"code": failure["code"], "message": failure["message"]}]
+
+
+def error_frame(error: ApiError) -> bytes:
+    """Google's SDK tells events apart by `event_type`, and wants a string for the code."""
+    detail = {"code": error.code or "api_error", "message": str(error)}
+    return frame({"event_type": "error", "error": detail}, "error")
+
+
+class Progress:
+    """What a stream has shown so far."""
+
+    def __init__(self) -> None:
+        self.interaction: Json = {}
+        """Its steps hold only what tells success from failure."""
+        self.characters = 0
+        self.has_error = False
+        self._steps: list[Json] = []
+
+    @property
+    def has_ended(self) -> bool:
+        return self.has_error or self.interaction.get("status") in SETTLED
+
+    def note(self, event: Json) -> None:
+        for interaction in objects(event.get("interaction")):
+            self.interaction |= interaction
+        self.interaction["steps"] = self.interaction.get("steps") or self._steps
+        if "status" in event and event.get("event_type") == "interaction.status_update":
+            self.interaction["status"] = event["status"]
+        self.has_error |= event.get("event_type") == "error"
+        self._steps += [step for step in objects(event.get("step")) if step.get("error") or step.get("content")]
+        for delta in objects(event.get("delta")):
+            self.characters += len(str(delta.get("text") or delta.get("arguments") or ""))
+            if delta.get("type") == "video":
+                self._steps.append({"type": "model_output", "content": [{"type": "video", "data": True}]})
+
+
+def _model_steps(interaction: Json) -> list[Json]:
+    return [step for step in objects(interaction.get("steps")) if step.get("type") == "model_output"]
+
+
+def _output(interaction: Json) -> Iterator[Json]:
+    yield from objects(interaction.get("outputs"))  # The older, flat form.
+    for step in _model_steps(interaction):
+        yield from objects(step.get("content"))

@@ -1,0 +1,60 @@
+"""Reads Claude's relayed replies in passing."""
+
+from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core.jsonio import Json
+from adapters.core.sse import frame
+from adapters.core.usage import Usage
+from adapters.providers.claude.usage import merge_counts, read_usage
+from adapters.providers.meter import Meter
+from adapters.providers.reading import cut_off
+
+
+class ClaudeMeter(Meter):
+    is_billed = True
+    _has_stopped = False
+
+    def _read(self, payload: Json) -> None:
+        kind = payload.get("type")
+        if kind == "content_block_delta":
+            delta = payload["delta"]
+            self._written += len(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
+        elif kind in ("message_start", "message_delta", "message"):
+            merge_counts(self._counts, payload)
+            if kind == "message_delta" and payload["delta"].get("stop_reason"):
+                self._finished[0] = self.has_output = True
+        elif kind == "content_block_start":
+            self.has_output = True
+        elif kind == "message_stop":
+            if not self._finished:
+                raise cut_off()
+            self._has_stopped = True
+
+    def _usage(self) -> Usage:
+        return read_usage(self._counts)
+
+    def _frame(self, payload: Json, data: bytes) -> bytes:
+        return b"event: %b\ndata: %b\n\n" % (payload.get("type", "message").encode(), data)
+
+    def _ending(self) -> bytes:
+        return b"" if self._has_stopped else frame({"type": "message_stop"}, "message_stop")
+
+
+class RequiredCallMeter(ClaudeMeter):
+    """For a model that was only asked to call a tool. Nothing counts as output until it is seen to have done so."""
+
+    def __init__(self, allowed: list[str]) -> None:
+        super().__init__()
+        self._allowed = allowed
+        self._has_called = self._has_strayed = False
+
+    def _read(self, payload: Json) -> None:
+        super()._read(payload)
+        self.has_output = False
+        for block in payload.get("content") or [payload.get("content_block") or {}]:
+            if block.get("name") in self._allowed:
+                self._has_called = True
+            elif block.get("type") == "tool_use":
+                self._has_strayed = True
+        reason = (payload.get("delta") or payload).get("stop_reason")
+        if reason and (self._has_strayed or (not self._has_called and reason in ("end_turn", "stop_sequence"))):
+            raise bad_reply("The model answered without the tool call that was required.", BAD_OUTPUT)

@@ -1,0 +1,67 @@
+"""Reads Gemini's relayed replies in passing."""
+
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
+from adapters.providers.gemini.reply import ending_of
+from adapters.providers.gemini.usage import merge_counts, read_usage
+from adapters.providers.meter import Meter, characters_in
+from adapters.providers.reading import count
+
+
+class GeminiMeter(Meter):
+    is_billed = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._searches: dict[int, int] = {}
+
+    def _read(self, payload: Json) -> None:
+        merge_counts(self._counts, payload)
+        candidates = payload.get("candidates")
+        if (feedback := payload.get("promptFeedback")) and (feedback.get("blockReason") or not candidates):
+            self.has_output = True
+            if feedback.get("blockReason") or feedback.get("blockReasonMessage"):
+                self._finished = dict.fromkeys(self._finished or [0], True)
+                return
+        for position, candidate in enumerate(candidates or ()):
+            index, before = candidate.get("index") or position, self._written
+            for part in (candidate.get("content") or {}).get("parts") or ():
+                self._written += len(part["text"]) if "text" in part else characters_in(part.get("functionCall"))
+                self.has_output = True
+            if ending_of(candidate):
+                self._finished[index] = self.has_output = True
+            elif self._written > before or index not in self._finished:  # Gemini can say STOP and go on.
+                self._finished[index] = False
+            if grounding := candidate.get("groundingMetadata"):
+                self._searches[index] = len(grounding.get("webSearchQueries") or ()) or self._searches.get(index, 0)
+
+    def _usage(self) -> Usage:
+        usage = read_usage(self._counts)
+        usage.web_searches = sum(self._searches.values())
+        return usage
+
+
+class GeminiArrayMeter(GeminiMeter):
+    """Without `alt=sse`, Google streams one JSON array."""
+
+    _separator = b"["
+
+    def _frame(self, payload: Json, data: bytes) -> bytes:
+        separator, self._separator = self._separator, b",\r\n"
+        return separator + data
+
+    def _ending(self) -> bytes:
+        return b"]"
+
+
+class EmbeddingMeter(Meter):
+    is_billed = True
+
+    def _read(self, payload: Json) -> None:
+        merge_counts(self._counts, payload)
+        statistics = [(each.get("embeddings") or {}).get("statistics") for each in payload.get("predictions") or ()]
+        if tokens := sum([count(each, "token_count") for each in statistics]):
+            self._counts["promptTokenCount"] = tokens
+
+    def _usage(self) -> Usage:
+        return read_usage(self._counts)

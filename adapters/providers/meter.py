@@ -1,0 +1,91 @@
+"""Reads a relayed reply in passing, for its usage, its errors and its end."""
+
+from typing import Any
+
+from adapters.core.errors import bad_reply
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import read_payloads
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.providers import upstream_errors
+from adapters.providers.reading import cut_off
+from adapters.providers.translation import WRONG_SHAPE
+
+_BRACE = ord("{")
+
+
+class Meter:
+    """For one attempt. This one bills nothing, as when tokens are counted."""
+
+    is_billed = False
+
+    def __init__(self) -> None:
+        self.has_output = False
+        """Until then the frames can be held back, and the call tried again."""
+        self._written = 0
+        self._counts: Json = {}
+        self._finished: dict[int, bool] = {}
+        """For each choice that has begun."""
+
+    def plain(self, body: bytes) -> None:
+        if not (payloads := read_payloads(body, exact=False)):
+            raise cut_off()
+        for payload in payloads:
+            self._pass(payload, b"")
+
+    def event(self, data: bytes) -> bytes:
+        """The event's frame for the client, which holds Vertex's own bytes if they are one object on one line."""
+        if data[0] == _BRACE and b"\n" not in data:
+            return self._pass(read_payloads(data, exact=False)[0], data)
+        return b"".join([self._pass(payload, dumps(payload)) for payload in read_payloads(data)])
+
+    def close(self) -> bytes:
+        """The stream has ended: give its last frame, or raise if it was cut off."""
+        if not self._finished or not all(self._finished.values()):
+            raise cut_off()
+        return self._ending()
+
+    def reported(self) -> Usage | None:
+        try:
+            return self._usage() if self._counts else None
+        except WRONG_SHAPE:
+            return None
+
+    def estimated(self, request: Json) -> Usage:
+        """As reported, and the rest from the characters seen."""
+        usage = self.reported() or Usage()
+        usage.input = usage.input or characters_in(request) // CHARACTERS_PER_TOKEN + 1
+        usage.output = max(usage.output, -(-self._written // CHARACTERS_PER_TOKEN))
+        usage.estimated = True
+        return usage
+
+    def _pass(self, payload: Json, data: bytes) -> bytes:
+        if payload.get("error"):
+            raise upstream_errors.from_payload(payload)
+        try:
+            self._read(payload)
+            return self._frame(payload, data)
+        except WRONG_SHAPE as error:
+            raise bad_reply(f"Vertex AI's reply has an unexpected shape ({type(error).__name__}).") from None
+
+    def _read(self, payload: Json) -> None:
+        pass
+
+    def _usage(self) -> Usage:
+        return Usage()
+
+    def _frame(self, payload: Json, data: bytes) -> bytes:
+        return b"data: %b\n\n" % data
+
+    def _ending(self) -> bytes:
+        return b""
+
+
+def characters_in(value: Any, name: str = "") -> int:
+    """How much there is to read in some JSON. Media count by the piece, and signatures not at all."""
+    if type(value) is dict:
+        return sum([characters_in(inner, key) for key, inner in value.items()])
+    if type(value) is list:
+        return sum([characters_in(inner) for inner in value])
+    if type(value) is not str or name.lower().endswith("signature"):
+        return 0
+    return TOKENS_PER_MEDIA * CHARACTERS_PER_TOKEN if name in ("data", "url", "fileUri", "file_uri") else len(value)

@@ -1,0 +1,90 @@
+"""One conversation with one model: the request to send, and its reply as events."""
+
+from adapters.core.conversation import Conversation, Media, Text, ToolCall, ToolResult
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.events import ChoiceEvent
+from adapters.core.jsonio import write_text
+from adapters.core.sse import read_payloads
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.planning import Plan
+from adapters.planning.guarantees import Enforcer
+from adapters.providers import claude, gemini, openapi, upstream_errors
+from adapters.providers.reading import Reader
+from adapters.providers.request import UpstreamRequest
+
+WRONG_SHAPE = (TypeError, AttributeError, LookupError, ValueError, OverflowError)
+"""What reading a payload raises if it is not as documented."""
+_PROVIDERS = {"gemini": gemini, "claude": claude, "openapi": openapi}
+
+
+def encode(plan: Plan) -> UpstreamRequest:
+    """Call it once, before reading the plan's adjustments. The plan gives up what only the request needs."""
+    request: UpstreamRequest = _PROVIDERS[plan.model.upstream].encode(plan)
+    plan.turns, plan.tooling.declarations = [], []
+    return request
+
+
+class Translation:
+    """Reads the reply to a plan."""
+
+    def __init__(self, plan: Plan, first_choice: int = 0) -> None:
+        self.plan = plan
+        self.reader: Reader = _PROVIDERS[plan.model.upstream].Reader(plan, first_choice)
+        self._may_call = bool(plan.tooling.client_names or plan.conversation.google)
+        guarantees = plan.tooling.guarantees
+        self._enforcer = Enforcer(guarantees, first_choice) if guarantees else None
+
+    def feed(self, data: bytes) -> list[ChoiceEvent]:
+        """Read one event's data, or a whole plain reply."""
+        try:
+            for payload in read_payloads(data, exact=self._may_call):
+                if payload.get("error"):
+                    raise upstream_errors.from_payload(payload)
+                self.reader.feed(payload)
+        except WRONG_SHAPE as error:
+            raise _wrong_shape(error) from None
+        return self._take()
+
+    def close(self) -> list[ChoiceEvent]:
+        try:
+            self.reader.close()
+        except WRONG_SHAPE as error:
+            raise _wrong_shape(error) from None
+        return self._take()
+
+    def usage(self, *, estimate: bool) -> Usage | None:
+        """As reported. With `estimate`, what was not reported is worked out from the characters seen."""
+        try:
+            usage = self.reader.usage()
+        except WRONG_SHAPE:
+            usage = None
+        if not estimate:
+            return usage
+        usage = usage or Usage()
+        usage.input = usage.input or estimate_input(self.plan.conversation)
+        usage.output = max(usage.output, -(-self.reader.output.written // CHARACTERS_PER_TOKEN))
+        usage.estimated = True
+        return usage
+
+    def _take(self) -> list[ChoiceEvent]:
+        output = self.reader.output
+        events, output.events = output.events, []
+        return self._enforcer.filter(events) if self._enforcer else events
+
+
+def estimate_input(conversation: Conversation) -> int:
+    characters = sum(len(tool.description or "") + len(tool.parameters) for tool in conversation.tools)
+    media = 0
+    for message in conversation.messages:
+        for outer in message.parts:
+            for part in outer.parts if type(outer) is ToolResult else [outer]:
+                if type(part) is Text:
+                    characters += len(part.text)
+                elif type(part) is ToolCall:
+                    characters += len(write_text(part.arguments))
+                media += type(part) is Media
+    return characters // CHARACTERS_PER_TOKEN + media * TOKENS_PER_MEDIA + 1
+
+
+def _wrong_shape(error: Exception) -> ApiError:
+    return bad_reply(f"Vertex AI's reply has an unexpected shape ({type(error).__name__}).")
