@@ -18,9 +18,9 @@ from bench.lab import KEY, MEGABYTE, Failed, caller
 from bench.replies import Json
 from bench.traffic import MODELS, Client
 from bench.trial import Trial, eventually, run_and_exit
+from gateway.apis.interactions.records import Records, new_task_id
 from gateway.settings.tasks import TaskSettings
 from gateway.store import open_store
-from gateway.tasks.records import Records, new_task_id
 
 TASKS = 50
 DOWNLOADS, VIDEO_MB = 20, 50

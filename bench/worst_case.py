@@ -26,7 +26,7 @@ from bench.load import Call, connected
 from bench.replies import TOOL, Shape
 from bench.upstream import Upstream, canned
 from bench.worst_bodies import FULL, KINDS, ROUTES, body, with_images
-from gateway.web.compression import zstd
+from gateway.http.compression import zstd
 
 MOST_STALL_SECONDS = 0.5
 MOST_MEMORY_MB = 768

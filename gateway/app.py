@@ -12,25 +12,23 @@ from starlette.routing import Route, compile_path
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adapters.core.errors import ApiError
-from gateway.routes import (
-    chat,
-    console,
-    embeddings,
-    explain,
-    health,
-    interactions,
-    messages,
-    models,
-    native,
-    responses,
-    tasks,
-    usage,
-)
+from gateway.apis.chat import routes as chat
+from gateway.apis.console import routes as console
+from gateway.apis.embeddings import routes as embeddings
+from gateway.apis.explain import routes as explain
+from gateway.apis.health import routes as health
+from gateway.apis.interactions import routes as interactions
+from gateway.apis.interactions import task_routes as tasks
+from gateway.apis.messages import routes as messages
+from gateway.apis.models import routes as models
+from gateway.apis.native import routes as native
+from gateway.apis.responses import routes as responses
+from gateway.apis.usage import routes as usage
+from gateway.http import openapi
+from gateway.http.endpoint import Endpoint, Lifecycle
+from gateway.http.request import Request
+from gateway.http.responses import Response, json_response
 from gateway.services import Gateway
-from gateway.web import openapi
-from gateway.web.endpoint import Endpoint, Lifecycle
-from gateway.web.request import Request
-from gateway.web.responses import Response, json_response
 
 # Paths with parameters are tried in order, so the busiest come first.
 ENDPOINTS = [

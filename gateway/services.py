@@ -8,26 +8,26 @@ from pathlib import Path
 
 import platformdirs
 
-from gateway.access.identity import IdentityGuard
-from gateway.access.keys import Keyring
-from gateway.access.limits import Limiter
-from gateway.access.reloading import reloading
-from gateway.continuity import Continuity
-from gateway.exchange import Exchange
-from gateway.load import Load
-from gateway.media import MediaFetcher
-from gateway.pricing import PriceBook
+from gateway.apis.interactions.service import Tasks
+from gateway.apis.responses.archive import StoredResponses
+from gateway.auth.keys import Keyring
+from gateway.auth.reloading import reloading
+from gateway.billing.ledger import Ledger
+from gateway.billing.limits import Limiter
+from gateway.billing.pricing import PriceBook
+from gateway.context import Exchange
+from gateway.driver.signatures import Continuity
+from gateway.guard.identity import IdentityGuard
+from gateway.guard.load import Load
+from gateway.media.fetcher import MediaFetcher
+from gateway.routing.router import Router
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
-from gateway.spend.ledger import Ledger
 from gateway.store import StoreError, open_store
-from gateway.stored_responses import StoredResponses
-from gateway.tasks.service import Tasks
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder
 from gateway.vertex.client import VertexClient
 from gateway.vertex.credentials import Credentials, GoogleCredentials
-from gateway.vertex.routing import Router
 from gateway.vertex.transport import PoolTransport
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ for package in (adapters, gateway):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
 gateway.emulator.create_app()
-gateway.pricing.PriceBook({}).rates("gemini-3.8-flash")
+gateway.billing.pricing.PriceBook({}).rates("gemini-3.8-flash")
 """
 # The libraries are imported first, so that what they do to each other is not laid at the gateway's door.
 CHANGES = """

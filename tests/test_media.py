@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from adapters.core.errors import ApiError
-from gateway.addresses import is_public
-from gateway.media import Fetched, MediaFetcher
+from gateway.media.addresses import is_public
+from gateway.media.fetcher import Fetched, MediaFetcher
 from gateway.settings.media import MediaSettings
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(92)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from gateway import parallel
+from gateway.concurrency import parallel
 
 
 async def test_results_keep_their_order_and_the_width_holds():

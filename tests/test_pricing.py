@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from adapters.core.usage import Usage
-from gateway.pricing import PriceBook
+from gateway.billing.pricing import PriceBook
 from gateway.settings.prices import Price
 
 NOW = datetime(2026, 12, 15, tzinfo=UTC)

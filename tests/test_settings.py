@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gateway.demo import emulated
+from gateway.server.demo import emulated
 from gateway.services import Gateway
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from gateway.cli import doctor, explain, keys, models, serving
-from gateway.imports import skip_httpx_cli
+from gateway.server.imports import skip_httpx_cli
 from gateway.settings.source import SetupError
 
 app = typer.Typer(

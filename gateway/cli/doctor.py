@@ -31,8 +31,8 @@ def doctor(
     """Check the settings, credentials, project, store and models. The exit status is 1 if any check fails."""
     import asyncio
 
-    from gateway.demo import emulated
     from gateway.doctor import examine
+    from gateway.server.demo import emulated
 
     with emulated(Source(config)) if demo else nullcontext(Source(config)) as source:
         findings = asyncio.run(examine(source, model or [], partial(_consent, demo=demo) if live else None))

@@ -65,11 +65,11 @@ def _read(name: str) -> Json:
 def _explain(given: Json, api: str | None, source: Source) -> Json:
     import asyncio
 
-    from gateway.access.identity import IdentityGuard
-    from gateway.access.keys import LOCAL, Keyring
-    from gateway.explain import Rehearsal, api_of
-    from gateway.vertex.routing import Router
-    from gateway.web.fronts import model_name, resolved
+    from gateway.apis.explain.explanation import Rehearsal, api_of
+    from gateway.auth.keys import LOCAL, Keyring
+    from gateway.guard.identity import IdentityGuard
+    from gateway.http.fronts import model_name, resolved
+    from gateway.routing.router import Router
 
     settings = source.load()
     router = Router(settings, settings.project or "PROJECT")

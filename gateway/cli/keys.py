@@ -15,7 +15,7 @@ app = typer.Typer(help="Make client keys.", no_args_is_help=True)
 @app.command()
 def new(name: Annotated[str, typer.Argument(help="The caller that its limits and spend belong to.")]) -> None:
     """Print a new key, once, and its entry for the settings file."""
-    from gateway.access.keys import digest, new_key
+    from gateway.auth.keys import digest, new_key
 
     try:
         name = TypeAdapter(CallerName).validate_python(name.strip())

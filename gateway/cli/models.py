@@ -7,7 +7,7 @@ import typer
 from adapters.core.jsonio import Json
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
-from gateway.clock import today
+from gateway.routing.clock import today
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 
@@ -23,7 +23,7 @@ def models(
     settings = Source(config).load()
     if markdown:
         from gateway.cli.model_tables import tables
-        from gateway.vertex.routing import Router
+        from gateway.routing.router import Router
 
         say(tables(Router(settings, "PROJECT").catalog))
     elif as_json:
@@ -33,9 +33,9 @@ def models(
 
 
 def _listing(settings: Settings) -> Json:
+    from gateway.billing.pricing import PriceBook
     from gateway.cli.treatment import treatments
-    from gateway.pricing import PriceBook
-    from gateway.vertex.routing import Router
+    from gateway.routing.router import Router
 
     router, prices = Router(settings, "PROJECT"), PriceBook(settings.prices)
     described = [

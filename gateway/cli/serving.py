@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from gateway.cli.options import Config, Demo
-from gateway.collector import collect_seldom
-from gateway.heap import tune_malloc
+from gateway.server.collector import collect_seldom
+from gateway.server.heap import tune_malloc
 from gateway.settings.source import Source
 
 
@@ -20,16 +20,16 @@ def serve(
     """Run the gateway."""
     collect_seldom()
     tune_malloc()
-    from gateway import server
+    from gateway.server import start
 
     source = Source(config, {"host": host, "port": port, "workers": workers})
     if not demo:
-        server.serve(source)
+        start.serve(source)
         return
-    from gateway.demo import emulated
+    from gateway.server.demo import emulated
 
     with emulated(source) as demo_source:
-        server.serve(demo_source, demo=True)
+        start.serve(demo_source, demo=True)
 
 
 def emulator(
@@ -37,9 +37,9 @@ def emulator(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8090,
 ) -> None:
     """Run the strict stand-in for Vertex AI alone, for your own tests."""
-    from gateway.demo import emulator_server
-    from gateway.greeting import url_of
-    from gateway.server import listen
+    from gateway.server.banner import url_of
+    from gateway.server.demo import emulator_server
+    from gateway.server.start import listen
 
     listener = listen(host, port)
     url = url_of(listener)

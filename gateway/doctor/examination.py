@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from adapters.core.errors import ApiError
-from gateway.clock import today
 from gateway.doctor import live, local
 from gateway.doctor.findings import Finding, failed
 from gateway.doctor.probes import Trial, prove_access
-from gateway.server import temporary_folder
+from gateway.routing.clock import today
+from gateway.routing.router import Route
+from gateway.server.start import temporary_folder
 from gateway.services import Gateway
 from gateway.settings.source import Source
-from gateway.vertex.routing import Route
 from gateway.vertex.targets import Target
 
 PROBE_SECONDS = 30

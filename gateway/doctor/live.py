@@ -6,8 +6,8 @@ from adapters.core.errors import ApiError
 from adapters.core.jsonio import Json
 from adapters.core.usage import Usage
 from adapters.schema import violation
+from gateway.billing.pricing import PriceBook
 from gateway.doctor.probes import Trial
-from gateway.pricing import PriceBook
 from gateway.vertex.targets import Target
 
 CALLS = 5

@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 
 from adapters.core.errors import ApiError
-from gateway.access.browsers import is_loopback
-from gateway.access.keys import Keyring
+from gateway.auth.browsers import is_loopback
+from gateway.auth.keys import Keyring
 from gateway.doctor.findings import Finding
+from gateway.routing.router import Router
 from gateway.services import find_project, own_credentials, store_url
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 from gateway.store import StoreError, open_store
 from gateway.vertex.credentials import Credentials, GoogleCredentials
 from gateway.vertex.hints import RENEW_CREDENTIALS
-from gateway.vertex.routing import Router
 
 
 def check_settings(source: Source) -> tuple[Finding, Settings | None]:

@@ -8,14 +8,14 @@ from adapters.core.errors import ApiError, bad_reply
 from adapters.core.jsonio import Json, read_object
 from adapters.core.usage import Usage
 from adapters.fronts import chat
-from gateway import pipeline
-from gateway.access.keys import LOCAL
-from gateway.conversing import converse
+from gateway.auth.keys import LOCAL
+from gateway.context import Exchange
 from gateway.doctor.findings import POLICY, Finding, failed
-from gateway.exchange import Exchange
+from gateway.driver.translated import converse
+from gateway.pipeline import steps as pipeline
+from gateway.routing.router import Route
 from gateway.services import Gateway
 from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.routing import Route
 from gateway.vertex.targets import Target
 
 _PARTS = {"parts": [{"text": "Hi"}]}

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import orjson
 
 from adapters.core.jsonio import Json, trimmed
-from gateway.exchange import Exchange
+from gateway.context import Exchange
 from gateway.telemetry.outcome import code_of, status_of
 
 MAX_WAITING_LINES = 10_000

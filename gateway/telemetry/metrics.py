@@ -7,14 +7,14 @@ from pathlib import Path
 
 from adapters.core.errors import ApiError
 from adapters.core.usage import Usage
-from gateway.access.keys import Keyring
-from gateway.exchange import Exchange
-from gateway.load import Load
+from gateway.auth.keys import Keyring
+from gateway.context import Exchange
+from gateway.guard.load import Load
+from gateway.routing.router import Router
 from gateway.settings.root import Settings
 from gateway.telemetry.instruments import Counter, Gauge, Histogram, Instrument, Labels, Merged, Snapshot
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
 from gateway.telemetry.sharing import SharedFolder
-from gateway.vertex.routing import Router
 from gateway.vertex.targets import Target
 
 MAX_ERROR_CODES = 128

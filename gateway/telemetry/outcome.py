@@ -4,7 +4,7 @@ import re
 
 from adapters.catalog import Model
 from adapters.core.errors import ApiError
-from gateway.exchange import Exchange
+from gateway.context import Exchange
 
 PROVIDER = "gcp.vertex_ai"
 _GEN_AI_OPERATIONS = {"responses": "chat", "messages": "chat"}

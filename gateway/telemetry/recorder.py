@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from gateway.exchange import Exchange
+from gateway.context import Exchange
 from gateway.telemetry.log import Log, describe
 from gateway.telemetry.metrics import Metrics
 

@@ -11,10 +11,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.exchange import Exchange
+from gateway.context import Exchange
+from gateway.http.request import Request
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
 from gateway.vertex.targets import Target
-from gateway.web.request import Request
 
 FLUSH_SECONDS = 2
 

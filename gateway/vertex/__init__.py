@@ -1,1 +1,1 @@
-"""Reaching Vertex: credentials, URLs, the transport, and the choice of a target."""
+"""Reaching Vertex: credentials, URLs and the transport."""

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from adapters.core.errors import ApiError
-from gateway.access.identity import IdentityGuard
+from gateway.guard.identity import IdentityGuard
 from gateway.settings.identity import IdentitySettings
 
 NAME = "projects/p/locations/global/things/1"

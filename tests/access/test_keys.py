@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from adapters.core.errors import ApiError
 from gateway import cli
-from gateway.access import reloading
-from gateway.access.keys import Keyring, digest
+from gateway.auth import reloading
+from gateway.auth.keys import Keyring, digest
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 from tests.operations.watching import samples, total

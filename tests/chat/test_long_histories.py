@@ -8,7 +8,7 @@ import openai
 import pytest
 from starlette.responses import Response
 
-from gateway.stowage import LEAST_MESSAGES
+from gateway.driver.stowage import LEAST_MESSAGES
 from tests.chat.samples import PNG, link, user
 from tests.support.loops import WEATHER, ask, step
 from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS, serving, wait_until

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.access.keys import digest
+from gateway.auth.keys import digest
 from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}

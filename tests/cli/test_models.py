@@ -43,7 +43,14 @@ def test_the_commands_import_nothing_heavy_until_they_run():
     code = "import sys, gateway.cli; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert "gateway.cli.doctor" in loaded
-    assert not loaded & {"gateway.doctor", "gateway.emulator", "gateway.services", "adapters.catalog", "rich", "httpx"}
+    assert not loaded & {
+        "gateway.doctor",
+        "gateway.emulator",
+        "gateway.services",
+        "adapters.providers",
+        "rich",
+        "httpx",
+    }
 
 
 def test_the_manuals_settings_work(cli, tmp_path):

@@ -34,7 +34,7 @@ def test_no_other_file_is_served(gateway, name):
 def test_the_document_has_every_route_but_the_pages(gateway):
     paths = gateway.http.get("/openapi.json").json()["paths"]
     operations = [operation for methods in paths.values() for operation in methods.values()]
-    assert len(operations) == sum(each.handler.__module__ != "gateway.routes.console" for each in ENDPOINTS)
+    assert len(operations) == sum(each.handler.__module__ != "gateway.apis.console.routes" for each in ENDPOINTS)
     assert len({operation["operationId"] for operation in operations}) == len(operations)
 
 

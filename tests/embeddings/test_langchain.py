@@ -6,7 +6,7 @@ from importlib.metadata import distribution
 
 import pytest
 
-from gateway import cl100k
+from gateway.apis.embeddings import cl100k
 from tests.support.namespace import loopback_only
 
 # The address under which tiktoken files the vocabulary in its cache, and the checksum that it demands.

@@ -11,8 +11,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from gateway.server.worker import CLOSING_SECONDS
 from gateway.settings.root import Settings
-from gateway.worker import CLOSING_SECONDS
 from tests.operations.watching import get, is_refused, measure, open_stream
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 

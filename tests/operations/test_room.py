@@ -12,9 +12,9 @@ import pytest
 from starlette.responses import Response, StreamingResponse
 
 from adapters.core.errors import ApiError
-from gateway import turns
-from gateway.access.keys import digest
-from gateway.media import MediaFetcher
+from gateway.auth.keys import digest
+from gateway.concurrency import turns
+from gateway.media.fetcher import MediaFetcher
 from gateway.settings.media import MediaSettings
 from tests.chat.samples import PNG, link, user
 from tests.operations.watching import connect, head, measure, open_stream, read_to_end, samples, total

@@ -7,7 +7,7 @@ import openai
 import pytest
 from openai.types.responses import ResponseItemList
 
-from gateway import stored_responses
+from gateway.apis.responses import archive
 from gateway.store import Put, Store
 from gateway.store.sealed import SealedRecords
 from gateway.store.size_cap import SizeCappedStore
@@ -149,7 +149,7 @@ def test_a_response_of_more_values_than_a_request_may_hold_can_be_read(gateway):
 
 
 def test_a_conversation_in_use_is_not_evicted_as_old(serve, vertex, monkeypatch):
-    monkeypatch.setattr(stored_responses, "RENEWAL_SECONDS", 0)
+    monkeypatch.setattr(archive, "RENEWAL_SECONDS", 0)
     gateway = serve(responses={"store_mb": 0.1})
     idle, last = (create(gateway, model=OPEN, input="Start")["id"] for _ in range(2))
     for _ in range(8):
@@ -220,7 +220,7 @@ def test_a_turn_with_no_calls_keeps_its_signature(stored, vertex, model):
 
 @pytest.mark.parametrize("resends", [False, True], ids=["previous_response_id", "whole history"])
 def test_a_long_conversation_is_stored_once_and_read_in_strides(stored, vertex, writes, monkeypatch, resends):
-    monkeypatch.setattr(stored_responses, "STRIDE", 8)
+    monkeypatch.setattr(archive, "STRIDE", 8)
     turns, items, previous = [f"{turn} " + "x" * 3000 for turn in range(33)], [], None
     for turn in turns:
         items = [*items, user(turn)] if resends else [user(turn)]

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import pytest
 
 from adapters.core.usage import Usage
-from gateway.exchange import Exchange
+from gateway.billing import journal
+from gateway.billing.journal import Increment, Journal
+from gateway.billing.periods import period_end
+from gateway.context import Exchange
 from gateway.services import Gateway
-from gateway.spend import journal
-from gateway.spend.journal import Increment, Journal
-from gateway.spend.periods import period_end
 from gateway.store import Counters, StoreError, base, open_store
 from tests.spend.support import Clock, code, key, keys, usage
 from tests.support.servers import GEMINI

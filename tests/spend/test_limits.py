@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from gateway.access import limits
+from gateway.billing import limits
 from tests.spend.support import PRICES, UNPRICED, Clock, code, key, keys, open_stream, usage
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 
@@ -202,7 +202,7 @@ def test_a_request_waits_for_one_batch_with_limits_and_none_without(serve, monke
 
 
 def test_refusals_during_a_store_outage_do_not_pile_up(serve, private_redis, monkeypatch):
-    monkeypatch.setattr("gateway.access.limits.MAX_WAITING_RELEASES", 5)
+    monkeypatch.setattr("gateway.billing.limits.MAX_WAITING_RELEASES", 5)
     served = serve(store=private_redis.url, keys=keys(ann={"concurrency": 1}))
     private_redis.stop()
     assert {code(ask(served)) for _ in range(40)} == {"store_unavailable"}

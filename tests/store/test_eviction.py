@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.access.keys import ANONYMOUS, Caller
-from gateway.exchange import Exchange
-from gateway.stored_responses import StoredResponses
+from gateway.apis.responses.archive import StoredResponses
+from gateway.auth.keys import ANONYMOUS, Caller
+from gateway.context import Exchange
 from tests.responses.client import create, post, read, user
 from tests.responses.test_stored import references, said
 from tests.support.servers import OPEN

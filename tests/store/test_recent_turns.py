@@ -5,7 +5,7 @@ import pytest
 from adapters.core.conversation import Conversation, Message, ToolCall
 from adapters.core.events import Signed
 from adapters.core.signed import SignedTurn, mint_call_id
-from gateway.continuity import Continuity, last_anchor
+from gateway.driver.signatures import Continuity, last_anchor
 from gateway.settings.root import ContinuitySettings
 
 TURN = SignedTurn("gemini", [{"signature": "s" * 4000}])
@@ -81,5 +81,5 @@ async def test_past_the_limit_for_a_request_the_earliest_turns_go_without(store,
     continuity = Continuity(store, ContinuitySettings(cache_mb=0))
     anchors = [await remember(continuity) for _ in range(5)]
     (receipt,) = await continuity._records.receipts("ann", anchors[:1])
-    monkeypatch.setattr("gateway.continuity.MAX_RESTORED_BYTES", 2.5 * receipt.size)
+    monkeypatch.setattr("gateway.driver.signatures.MAX_RESTORED_BYTES", 2.5 * receipt.size)
     assert await restored(continuity, "ann", *anchors) == [None, None, None, TURN, TURN]

@@ -17,9 +17,9 @@ import yaml
 
 from gateway import emulator as emulator_package
 from gateway.app import create_app
+from gateway.server.connection import Connection
 from gateway.services import Gateway
 from gateway.settings.source import Source
-from gateway.web.connection import Connection
 from tests.support.emulator import EmulatorControl
 
 GEMINI = "gemini-3.8-flash"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.tasks import orders
+from gateway.apis.interactions import orders
 from tests.support.recordings import recordings
 from tests.support.servers import CLAUDE, GEMINI
 from tests.support.tasks import VIDEO, create, finished, listed, named_keys, start, used

@@ -91,7 +91,7 @@ def test_a_reason_is_fetched_once(replica, vertex):
 
 @pytest.mark.parametrize("miss", [{"status": 503}, {"status": 404}, {"stall": 3600}], ids=str)
 def test_a_reason_that_vertex_does_not_give_is_not_asked_for_again_at_once(replica, vertex, monkeypatch, miss):
-    monkeypatch.setattr("gateway.tasks.service.REASON_SECONDS", 0.5)
+    monkeypatch.setattr("gateway.apis.interactions.service.REASON_SECONDS", 0.5)
     create(replica(), "[seconds=0] [fail=status]")
     vertex.script(miss | {"times": None})
     gateway = replica()
@@ -100,7 +100,7 @@ def test_a_reason_that_vertex_does_not_give_is_not_asked_for_again_at_once(repli
 
 
 def test_a_reason_is_asked_for_again_later(replica, vertex, monkeypatch):
-    monkeypatch.setattr("gateway.tasks.service.MISS_SECONDS", 0.05)
+    monkeypatch.setattr("gateway.apis.interactions.service.MISS_SECONDS", 0.05)
     reason = create(replica(), "[seconds=0] [fail=status]").json()["errors"][0]["message"]
     vertex.script({"status": 404})
     gateway = replica()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.tasks import records
+from gateway.apis.interactions import records
 from tests.support.servers import wait_until
 from tests.support.tasks import VIDEO_TOKENS, create, finished, listed, named_keys, start, used
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.core.errors import ApiError
-from gateway.web.compression import MAX_FRAMES, PIECE_BYTES, Decompressor, zstd
+from gateway.http.compression import MAX_FRAMES, PIECE_BYTES, Decompressor, zstd
 from tests.support.fronts import FRONTS, PATHS, question
 from tests.support.servers import GEMINI
 

@@ -1,0 +1,67 @@
+"""The console and the API reference: static files, which call only the public routes."""
+
+from functools import cache
+from importlib.resources import files
+
+from adapters.core.errors import ApiError
+from gateway.http.endpoint import Endpoint
+from gateway.http.request import Request
+from gateway.http.responses import Response
+
+TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+HEADERS = {
+    "content-security-policy": POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-opener-policy": "same-origin",
+    "cache-control": "no-cache",
+}
+
+
+async def console(request: Request) -> Response:
+    return _file("console.html")
+
+
+async def reference(request: Request) -> Response:
+    return _file("reference.html")
+
+
+async def asset(request: Request) -> Response:
+    name = request.path_params["name"]
+    if name not in _files() or name.endswith(".html"):
+        raise ApiError(404, "The console has no such file. It is at /ui.", "unknown_route")
+    return _file(name)
+
+
+def _redirect(path: str, location: str) -> Endpoint:
+    """Locations, like the pages' links, are relative, so that a proxy may serve the gateway under a prefix."""
+
+    async def redirect(request: Request) -> Response:
+        return Response(b"", 307, "text/plain", {"location": location})
+
+    return Endpoint("GET", path, redirect, "console", open=True)
+
+
+def _file(name: str) -> Response:
+    return Response(_files()[name], 200, f"{TYPES[name.rpartition('.')[2]]}; charset=utf-8", HEADERS)
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    folder = files("gateway").joinpath("console")
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in TYPES}
+
+
+ENDPOINTS = [
+    Endpoint("GET", "/ui", console, "console", open=True),
+    Endpoint("GET", "/docs", reference, "docs", open=True),
+    Endpoint("GET", "/ui/{name}", asset, "console", open=True),
+    _redirect("/", "ui"),
+    _redirect("/ui/", "../ui"),
+    _redirect("/docs/", "../docs"),
+]

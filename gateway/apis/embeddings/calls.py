@@ -1,0 +1,87 @@
+"""The inputs of an embeddings request, spread over as many calls as their model needs."""
+
+from collections.abc import AsyncGenerator
+
+from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
+from adapters.core.usage import CHARACTERS_PER_TOKEN, Usage
+from adapters.embeddings.reply import Embedded, ReplyReader, Vector
+from adapters.embeddings.request import Options, batches, encode, too_long
+from gateway.concurrency import parallel
+from gateway.context import Exchange
+from gateway.pipeline import steps as pipeline
+from gateway.routing.router import Route
+from gateway.vertex.client import Outbound, Reply
+from gateway.vertex.targets import Target
+
+
+class EmbeddingCall(pipeline.Call[Embedded]):
+    def __init__(self, texts: list[str], options: Options) -> None:
+        self._texts = texts
+        self._options = options
+        self._used: Usage | None = None
+
+    async def build(self, target: Target) -> Outbound:
+        model = target.model
+        url = target.url("v1", f"{model.path}:{model.profile.embedding_verb}")
+        return Outbound(url, encode(self._texts, self._options, model.profile))
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Embedded]:
+        reader = ReplyReader(len(self._texts), self._options.get("dimensions"))
+        async for chunk in reply:
+            reader.feed(chunk)
+        embedded = reader.close()
+        self._used = embedded.usage = embedded.usage if embedded.usage.input else self._estimate()
+        yield embedded
+
+    def usage(self, *, abandoned: bool) -> Usage | None:
+        return self._used or (self._estimate() if abandoned else None)
+
+    def _estimate(self) -> Usage:
+        return Usage(input=sum(len(text) // CHARACTERS_PER_TOKEN + 1 for text in self._texts), estimated=True)
+
+
+class FanOut:
+    """Each call retries alone and earns its own share of the route's retry budget, so no success is repeated.
+
+    A route to an embedding model has no other model among its targets: its vectors would be of another space.
+    """
+
+    def __init__(self, exchange: Exchange, route: Route, texts: list[str], options: Options) -> None:
+        self.vectors: list[Vector] = [b""] * len(texts)
+        self.tokens = 0
+        self._exchange = exchange
+        self._route = route
+        self._texts = texts
+        self._options = options
+
+    async def run(self) -> None:
+        """Fills in every vector, or raises the first failure and cancels the rest."""
+        calls = batches(self._texts, self._route.model.profile)
+        await parallel.each(self._embed, calls, self._exchange.gateway.settings.embedding_concurrency)
+
+    async def _embed(self, batch: range) -> None:
+        call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)
+        try:
+            embedded = await pipeline.complete(self._exchange, self._route, call)
+        except ApiError as error:
+            if len(batch) == 1:
+                raise self._name_input(error, batch.start) from None
+            if error.code != CONTEXT_OVERFLOW:
+                raise
+            await self._embed(batch[: len(batch) // 2])
+            await self._embed(batch[len(batch) // 2 :])
+            return
+        for index, truncated in zip(batch, embedded.truncated, strict=True):
+            if truncated and not self._options.get("auto_truncate"):
+                raise too_long(index, self._route.model)
+            if truncated:
+                self._exchange.adjustments[f"input[{index}]"] = "cut to the model's limit"
+        self.vectors[batch.start : batch.stop] = embedded.vectors
+        self.tokens += embedded.usage.input
+
+    def _name_input(self, error: ApiError, index: int) -> ApiError:
+        if error.code == CONTEXT_OVERFLOW:
+            return too_long(index, self._route.model)
+        if error.status == 400 and not error.hint:  # Vertex has more words for "too long" than are known here.
+            error.message = f"Vertex AI refused the call for input[{index}]: {error.message}"
+        return error

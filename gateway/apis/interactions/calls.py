@@ -1,0 +1,219 @@
+"""What is asked of Vertex's Interactions API."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
+
+from adapters.core.errors import ApiError, bad_reply
+from adapters.core.jsonio import Json
+from adapters.core.sse import read_payloads
+from adapters.core.usage import Usage
+from adapters.interactions import protocol as interactions
+from adapters.interactions.blobs import Blob, Scanner, base64_digits
+from adapters.providers import upstream_errors
+from adapters.providers.reading import cut_off
+from gateway.apis.interactions.records import Record
+from gateway.apis.interactions.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
+from gateway.pipeline.steps import Call, Output
+from gateway.vertex.client import Outbound, Reply
+from gateway.vertex.targets import Target
+
+VERSION = "v1beta1"
+SLICE_BYTES = 128 << 10
+
+
+def outcome_unknown(cause: str) -> ApiError:
+    """424 is a status that no SDK retries."""
+    return ApiError(424, f"{UNKNOWN} {cause} {BILLED_TWICE}", OUTCOME_UNKNOWN, headers={"x-should-retry": "false"})
+
+
+@dataclass(slots=True)
+class Reading:
+    interaction: Json
+    """Each of its `data` strings is a number in `blobs`."""
+    blobs: list[Blob]
+
+    def locate_video(self) -> Json | None:
+        """In the form of `Record.video`."""
+        block = interactions.find_video(self.interaction) or {}
+        video = {"mime_type": block.get("mime_type")}
+        if isinstance(block.get("data"), str) and (size := self.blobs[int(block["data"])].size):
+            return video | {"blob": int(block["data"]), "size": size}
+        return video | {"uri": block["uri"]} if block.get("uri") else None
+
+    def find_failure(self, record: Record) -> Json | None:
+        if failure := interactions.find_failure(self.interaction, expects_video=bool(record.video_tokens)):
+            return failure
+        if record.video_tokens and self.interaction["status"] == "completed" and not self.locate_video():
+            return {"code": "no_video", "message": "Vertex AI finished with an empty video."}
+        return None
+
+
+class Turnstile:
+    """Lets one slice of one reply through at a time, so that downloads, however many, do not hold up the loop."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+
+    async def slices(self, reply: Reply) -> AsyncIterator[bytes]:
+        async for chunk in reply:
+            for start in range(0, len(chunk), SLICE_BYTES):
+                async with self._turn:
+                    await asyncio.sleep(0)
+                yield chunk[start : start + SLICE_BYTES]
+
+
+class Create(Call[Json]):
+    def __init__(self, body: Json, *, repeatable: bool = False, video_tokens: int = 0) -> None:
+        self.repeatable = repeatable
+        self.progress = interactions.Progress()
+        self._body = body
+        self._video_tokens = video_tokens
+
+    async def build(self, target: Target) -> Outbound:
+        self.progress = interactions.Progress()
+        return Outbound(target.url(VERSION, "interactions"), self._body)
+
+    def usage(self, *, abandoned: bool) -> Usage | None:
+        interaction = self.progress.interaction
+        if usage := interactions.read_usage(interaction):
+            return usage
+        if abandoned or interaction.get("status") == "completed":
+            return interactions.estimate_usage(self._body, self.progress.characters, self._video_tokens)
+        return None
+
+
+class CreateWhole(Create):
+    async def read(self, reply: Reply) -> AsyncGenerator[Json]:
+        self.progress.interaction = _interaction(await reply.read())
+        yield self.progress.interaction
+
+
+class CreateStream(Create):
+    def read(self, reply: Reply) -> AsyncGenerator[Json]:
+        return _events(reply, self.progress, is_new=True)
+
+
+class Launch(Create):
+    """A background create. Its usage is counted when its task ends."""
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Json]:
+        interaction = _interaction(await reply.read())
+        if not interaction.get("id") or not isinstance(interaction["id"], str):
+            raise bad_reply("Vertex AI's reply has no id.")
+        yield interaction
+
+    def usage(self, *, abandoned: bool) -> None:
+        return None
+
+
+class About(Call[Output]):
+    """A call about an interaction that exists."""
+
+    method, verb = "GET", ""
+
+    def __init__(self, record: Record, query: dict[str, str] | None = None) -> None:
+        assert record.upstream_id
+        self._resource = f"interactions/{quote(record.upstream_id, safe='')}{self.verb}"
+        if self.method == "GET":
+            self._resource += "?" + urlencode({"stream": "false"} | (query or {}))
+
+    async def build(self, target: Target) -> Outbound:
+        return Outbound(target.url(VERSION, self._resource), method=self.method)
+
+
+class Fetch(About[Reading]):
+    def __init__(self, record: Record, turnstile: Turnstile, keep: int, query: dict[str, str] | None = None) -> None:
+        """It keeps blobs of up to `keep` bytes in all."""
+        super().__init__(record, query)
+        self._turnstile = turnstile
+        self._keep = keep
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Reading]:
+        scanner, room = Scanner(), self._keep
+        blobs: list[Blob] = []
+        async for chunk in self._turnstile.slices(reply):
+            for number, piece in scanner.feed(chunk):
+                if number == len(blobs):
+                    blobs.append(Blob(pieces=[]))
+                blob = blobs[number]
+                blob.length += len(piece)
+                blob.digits += len(base64_digits(piece))
+                room -= len(piece)
+                if piece and room < 0:
+                    blob.pieces = None
+                elif blob.pieces is not None:
+                    blob.pieces.append(piece)
+            reply.check_size(scanner.size)
+        yield Reading(_interaction(scanner.skeleton()), blobs)
+
+
+class FetchBlobs(About[tuple[int, bytes]]):
+    """Pieces of some of the blobs, with their numbers."""
+
+    def __init__(
+        self, record: Record, turnstile: Turnstile, wanted: set[int], query: dict[str, str] | None = None
+    ) -> None:
+        super().__init__(record, query)
+        self._turnstile = turnstile
+        self._wanted = wanted
+
+    async def read(self, reply: Reply) -> AsyncGenerator[tuple[int, bytes]]:
+        scanner = Scanner()
+        async for chunk in self._turnstile.slices(reply):
+            for number, piece in scanner.feed(chunk):
+                if piece and number in self._wanted:
+                    yield number, piece
+            reply.check_size(scanner.size)
+
+
+class Resume(About[Json]):
+    def __init__(self, record: Record, query: dict[str, str]) -> None:
+        super().__init__(record, query | {"stream": "true"})
+        self.progress = interactions.Progress()
+
+    def read(self, reply: Reply) -> AsyncGenerator[Json]:
+        return _events(reply, self.progress, is_new=False)
+
+
+class Command(About[None]):
+    """Only its status matters."""
+
+    async def read(self, reply: Reply) -> AsyncGenerator[None]:
+        await reply.read()
+        yield None
+
+
+class Remove(Command):
+    method = "DELETE"
+
+
+class Cancel(Command):
+    method, verb = "POST", "/cancel"
+
+
+def _interaction(data: bytes) -> Json:
+    payloads = read_payloads(data)
+    if payloads and "status" in payloads[0]:
+        return payloads[0]
+    if payloads and payloads[0].get("error"):
+        raise upstream_errors.from_payload(payloads[0])
+    raise bad_reply("Vertex AI's reply is not an interaction.")
+
+
+async def _events(reply: Reply, progress: interactions.Progress, *, is_new: bool) -> AsyncGenerator[Json]:
+    is_empty = True
+    async for batch in reply.events():
+        for data in batch:
+            if data == b"[DONE]" and is_empty and not is_new:
+                return  # It was resumed after its last event.
+            for event in read_payloads(data):
+                # An error that opens a new stream can still have its own HTTP status.
+                if event.get("error") and ("event_type" not in event or (is_new and is_empty)):
+                    raise upstream_errors.from_payload(event)
+                progress.note(event)
+                is_empty = False
+                yield event
+    if not progress.has_ended:
+        raise cut_off()

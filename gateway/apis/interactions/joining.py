@@ -1,0 +1,155 @@
+"""Tells a retry, which joins its task, from a new request, which makes one."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from adapters.core.errors import ApiError, invalid
+from gateway.apis.interactions.orders import Order
+from gateway.apis.interactions.records import BEATS_PER_LEASE, Record, idempotency_key
+from gateway.context import Exchange
+from gateway.http.request import Request
+from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
+
+MAX_TWINS = 100
+
+
+class Attendance:
+    """One request's tie to its task.
+
+    With no Idempotency-Key, the task stays in an index of its twins (the tasks of identical requests) until
+    its client has an answer. Its score there is the time from which nobody waits for it: a waiting request keeps
+    pushing that ahead, so a crash leaves the task to be joined just as a disconnect does.
+    """
+
+    def __init__(self, request: Request, order: Order) -> None:
+        self._request = request
+        self._order = order
+        self._tasks = request.gateway.tasks
+        self._records = self._tasks.records
+        self._fingerprint = order.fingerprint()
+        caller, given = request.caller.name, (request.header("idempotency-key") or "").strip()
+        self._key = idempotency_key(caller, given) if given else None
+        self._twins = f"task-twins:{caller}:{self._fingerprint}"
+        self._attended: tuple[str, asyncio.Task[None]] | None = None
+
+    async def begin(self) -> Record:
+        """The task, joined or new. A join spends nothing, so no limit stands in its way."""
+        task = await (self._find_by_key(self._key) if self._key else self._find_twin())
+        if task is None:
+            await self._order.admit(self._request)
+        while task is None:
+            try:
+                return await self._create()
+            except Conflict:  # Another request with the same key got there first.
+                assert self._key
+                task = await self._find_by_key(self._key)
+        self._request.reply_headers["x-gateway-task"] = task.id
+        return task
+
+    def end(self, *, answered: bool) -> None:
+        """Only the first call counts."""
+        if self._attended is None:
+            return
+        (task_id, beat), self._attended = self._attended, None
+        beat.cancel()
+        operations = [Delete(_presence(task_id)), self._listing(task_id, time.time())]
+        if answered:
+            operations = [
+                Put(_presence(task_id), b"", self._tasks.settings.join_seconds),
+                Unindex(self._twins, task_id),
+            ]
+        self._tasks.start(self._records.batch(*operations))
+
+    async def _find_by_key(self, key: str) -> Record | None:
+        (entry,) = await self._records.batch(Get(key))
+        if entry is None:
+            return None
+        fingerprint, task_id = entry.decode().split()
+        if fingerprint != self._fingerprint:
+            raise invalid("This Idempotency-Key was first used with another body.", None, "idempotency_key_reused")
+        if task := await self._records.find(self._request.caller.name, task_id):
+            return task
+        raise ApiError(410, f"This Idempotency-Key made {task_id}, which was deleted. Use a new key.", "task_deleted")
+
+    async def _find_twin(self) -> Record | None:
+        """A twin that seems to be waited for is watched until its next heartbeat, or the end of its lease."""
+        settings = self._tasks.settings
+        span = Range(self._twins, low=time.time() - settings.join_seconds, limit=MAX_TWINS)
+        doubtful = twins = dict((await self._records.batch(span))[0])
+        while doubtful:
+            for task_id, alone_from in list(doubtful.items()):
+                latest = twins.get(task_id)
+                if latest is None or latest > max(alone_from, time.time()):
+                    del doubtful[task_id]
+                elif latest <= time.time():
+                    task = await self._records.find(self._request.caller.name, task_id)
+                    if task is None or task.was_refused or task.status == "cancelled":
+                        del doubtful[task_id]
+                    elif await self._adopt(task_id):
+                        return task
+            if doubtful:
+                await asyncio.sleep(settings.lease_seconds / BEATS_PER_LEASE / 10)
+                twins = dict((await self._records.batch(span))[0])
+        return None
+
+    async def _adopt(self, task_id: str) -> bool:
+        with suppress(Conflict):
+            await self._records.batch(*self._renewal(task_id), expect={_presence(task_id): None})
+            self._attend(task_id)
+        return self._attended is not None
+
+    async def _create(self) -> Record:
+        request, task = self._request, self._order.draft(self._request)
+        task = replace(task, idempotency=self._key, reserved=self._tasks.estimate(task))
+        exchange = self._tasks.exchange_for(task.caller)
+        if not self._key:
+            self._attend(task.id)
+        request.begin_call()
+        try:
+            return await self._tasks.to_the_end(self._store_and_launch(exchange, task))
+        finally:
+            request.end_call()
+            request.target, request.attempts, request.failures = exchange.target, exchange.attempts, exchange.failures
+
+    async def _store_and_launch(self, exchange: Exchange, task: Record) -> Record:
+        records, ledger = self._records, self._request.gateway.ledger
+        task, put = records.write(task)
+        writes = [put, *records.enlist(task), *records.hold(task.key)]
+        if self._key:
+            lifetime = task.expires_at - task.created_at
+            writes.append(Put(self._key, f"{self._fingerprint} {task.id}".encode(), lifetime))
+        else:
+            writes += self._renewal(task.id)
+        if task.reserved:
+            writes += ledger.reserve(task.caller, task.reserved, task.id)
+        # Requests that were admitted together see each other's reservations only here.
+        reads, balances = ledger.read_balances(self._request.caller, ledger.clock())
+        results = await records.batch(*reads, *writes, expect={self._key: None} if self._key else None)
+        self._request.reply_headers["x-gateway-task"] = task.id
+        if any(not balance.remaining for balance in balances(results[: len(reads)])):
+            message = f"{task.caller} has no budget left beside what is reserved for its running tasks."
+            refusal = ApiError(429, message, "insufficient_quota", headers={"x-should-retry": "false"})
+            await self._tasks.fail(task, refusal)
+            raise refusal
+        return await self._tasks.launch(exchange, task, self._order.route, self._order.body)
+
+    def _attend(self, task_id: str) -> None:
+        self._attended = task_id, self._records.renewing(lambda: self._renewal(task_id))
+
+    def _renewal(self, task_id: str) -> list[Operation]:
+        settings, now = self._tasks.settings, time.time()
+        return [
+            Put(_presence(task_id), b"", settings.lease_seconds),
+            Trim(self._twins, high=now - settings.join_seconds),
+            self._listing(task_id, now + settings.lease_seconds),
+        ]
+
+    def _listing(self, task_id: str, alone_from: float) -> Operation:
+        settings = self._tasks.settings
+        return Index(self._twins, task_id, alone_from, settings.join_seconds + settings.lease_seconds)
+
+
+def _presence(task_id: str) -> str:
+    return f"task-attended:{task_id}"

@@ -1,0 +1,250 @@
+"""What the store holds of each interaction: never its input or its output."""
+
+import asyncio
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+from cachetools import LRUCache
+
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json
+from adapters.interactions.protocol import SETTLED
+from gateway.apis.interactions.redaction import OUTCOME_UNKNOWN, redact_error, redact_video
+from gateway.settings.tasks import TaskSettings
+from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Store, StoreError, Trim, Unindex
+
+FORMAT = 1
+DAY = 86400
+EPITAPH_SECONDS = 30 * DAY
+"""How long an expired task stays, to say so."""
+BEATS_PER_LEASE = 10
+MAX_ID_LENGTH = 1024
+"""Ids become keys of the store and parts of Vertex's URLs, which are cached."""
+DUE = "tasks-due"
+"""The index of the running tasks, by when each is next to be looked at."""
+
+_TASK_ID = re.compile("task_([0-9a-f]{14})[0-9a-f]{18}")
+_MOST_TIES = 16
+_KNOWN_REASONS = 1024
+_MAX_REASON = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An interaction and its owner. A task has an id of the gateway's; any other keeps Vertex's."""
+
+    id: str
+    caller: str
+    name: str
+    """The model, alias or agent that was asked for."""
+    model: str
+    label: str
+    project: str
+    created_at: float
+    expires_at: float
+    is_agent: bool = False
+    is_task: bool = False
+    previous: str | None = None
+    video_tokens: int = 0
+    """An estimate. It is zero unless a video is expected."""
+    reserved: float = 0
+    idempotency: str | None = None
+    upstream_id: str | None = None
+    status: str = "queued"
+    finished_at: float | None = None
+    error: Json | None = None
+    """Its `code` and `message`; and the HTTP `status`, if a call failed and not the interaction.
+
+    With `withheld`, the message stands in for one that only Vertex has.
+    """
+    video: Json | None = None
+    """Its `mime_type`, and either its `uri` or its `size` and which `blob` of the interaction it is."""
+    cost: float | None = None
+    _stored: bytes | None = field(default=None, repr=False)  # orjson leaves out what starts with an underscore.
+
+    @property
+    def key(self) -> str:
+        return _key(self.caller, self.id)
+
+    @property
+    def is_running(self) -> bool:
+        return self.is_task and self.status not in SETTLED
+
+    @property
+    def is_expired(self) -> bool:
+        return time.time() >= self.expires_at
+
+    @property
+    def lacks_reason(self) -> bool:
+        """Whether Vertex can say more of why it failed."""
+        return bool(self.error and self.error.get("withheld") and self.upstream_id) and not self.is_expired
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether it is certain that Vertex never began it."""
+        return self.upstream_id is None and self.error is not None and self.error["code"] != OUTCOME_UNKNOWN
+
+
+def new_task_id(now: float) -> str:
+    """It holds its time, so it can mark a place in the list even after its task is deleted."""
+    return f"task_{int(now * 1e6):014x}{os.urandom(9).hex()}"
+
+
+def checked_id(given: str, param: str | None = None) -> str:
+    if len(given) > MAX_ID_LENGTH:
+        raise invalid(f"'{param or 'id'}' may have at most {MAX_ID_LENGTH} characters.", param)
+    return given
+
+
+def not_found(record_id: str, param: str | None = None) -> ApiError:
+    return ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
+
+
+def expired(record: Record) -> ApiError:
+    return ApiError(410, f"{record.id} has expired: Vertex AI no longer keeps it.", "task_expired")
+
+
+def starting(task: Record) -> ApiError:
+    message = f"{task.id} is still being sent to Vertex AI. Try again in a moment."
+    return ApiError(409, message, "task_starting", retry_after=1)
+
+
+def error_of(task: Record) -> ApiError:
+    assert task.error
+    return ApiError(task.error.get("status", 424), task.error["message"], task.error["code"])
+
+
+def idempotency_key(caller: str, given: str) -> str:
+    return f"task-idempotency:{caller}:{hashlib.sha256(given.encode()).hexdigest()}"
+
+
+class Records:
+    """Every key holds the caller's name, so another caller's id is simply not there."""
+
+    def __init__(self, store: Store, settings: TaskSettings) -> None:
+        self._store = store
+        self._settings = settings
+        self._reasons: LRUCache[tuple[str, float | None], Json] = LRUCache(_KNOWN_REASONS)
+
+    async def batch(self, *operations: Operation, expect: Mapping[str, bytes | None] | None = None) -> list[Any]:
+        try:
+            return await self._store.batch(*operations, expect=expect)
+        except StoreError as error:
+            message = "Interactions cannot be kept track of while the gateway's store is down."
+            raise ApiError(503, message, "store_unavailable", retry_after=1) from error
+
+    async def read(self, key: str) -> Record | None:
+        (raw,) = await self.batch(Get(key))
+        return self._decode(raw) if raw else None
+
+    async def find(self, caller: str, record_id: str) -> Record | None:
+        return await self.read(_key(caller, record_id))
+
+    async def get(self, caller: str, record_id: str, param: str | None = None) -> Record:
+        if record := await self.find(caller, checked_id(record_id, param)):
+            return record
+        raise not_found(record_id, param)
+
+    async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[Record], bool]:
+        """Tasks from the newest, and whether there are more."""
+        if after and not _TASK_ID.fullmatch(after):
+            raise invalid("'after' must be a task's id.", "after")
+        span = Range(_listing(caller), limit=limit + 1 + _MOST_TIES, reverse=True)
+        span.low = (time.time() - self._lifetime) * 1e6
+        if after:
+            span.high = _place(after)
+        (members,) = await self.batch(span)
+        ids = [task_id for task_id, _ in members if not after or task_id < after]
+        # The list outlasts the records that were stored under a shorter retention.
+        stored = [raw for raw in await self.batch(*(Get(_key(caller, task_id)) for task_id in ids)) if raw]
+        return [self._decode(raw) for raw in stored[:limit]], len(stored) > limit
+
+    def write(self, record: Record) -> tuple[Record, Put]:
+        error, video = record.error and redact_error(record.error), record.video and redact_video(record.video)
+        raw = b"%d %b" % (FORMAT, orjson.dumps(replace(record, error=error, video=video)))
+        if record.error:
+            self.with_reason(record, record.error)
+        until = record.expires_at + (EPITAPH_SECONDS if record.is_task else 0)
+        return replace(record, _stored=raw), Put(record.key, raw, max(until - time.time(), 1))
+
+    def with_reason(self, task: Record, error: Json) -> Record:
+        """This process remembers it for a while, in memory."""
+        self._reasons[task.key, task.finished_at] = error | {"message": error["message"][:_MAX_REASON]}
+        return replace(task, error=error)
+
+    async def swap(self, changed: Record, *operations: Operation) -> Record:
+        """Save a changed copy of a record. Raises Conflict, and does nothing, if another has changed it first."""
+        saved, put = self.write(changed)
+        await self.batch(put, *operations, expect={changed.key: changed._stored})
+        return saved
+
+    def enlist(self, task: Record) -> list[Operation]:
+        listing = _listing(task.caller)
+        too_old = (task.created_at - self._lifetime) * 1e6
+        return [Trim(listing, high=too_old), Index(listing, task.id, _place(task.id), self._lifetime)]
+
+    def erase(self, record: Record) -> list[Operation]:
+        return [Delete(record.key), Unindex(_listing(record.caller), record.id), Unindex(DUE, record.key)]
+
+    def hold(self, key: str, seconds: float | None = None) -> list[Operation]:
+        """Keep every poller away from a task for a while: by default, for one lease."""
+        seconds = seconds or self._settings.lease_seconds
+        return [Put(_lease(key), b"", seconds), Index(DUE, key, time.time() + seconds, None)]
+
+    async def claim(self, key: str) -> bool:
+        try:
+            await self.batch(*self.hold(key), expect={_lease(key): None})
+        except Conflict:
+            return False
+        return True
+
+    async def retire(self, key: str, task: Record | None) -> None:
+        """Stop polling a task that has ended or is gone, unless it has changed since it was read."""
+        with suppress(Conflict):
+            await self.batch(Unindex(DUE, key), expect={key: task._stored if task else None})
+
+    def renewing(self, renewal: Callable[[], list[Operation]]) -> asyncio.Task[None]:
+        """Show that this process is alive, until cancelled."""
+
+        async def beat() -> None:
+            while True:
+                await asyncio.sleep(self._settings.lease_seconds / BEATS_PER_LEASE)
+                with suppress(ApiError):
+                    await self.batch(*renewal())
+
+        return asyncio.create_task(beat(), name="task lease")
+
+    def _decode(self, raw: bytes) -> Record:
+        version, _, fields = raw.partition(b" ")
+        if int(version) != FORMAT:
+            raise ApiError(503, "This task was stored by a newer version of the gateway.", "unknown_task_format")
+        record = Record(**orjson.loads(fields), _stored=raw)
+        known = record.error and self._reasons.get((record.key, record.finished_at))
+        return replace(record, error=known) if known else record
+
+    @property
+    def _lifetime(self) -> float:
+        return self._settings.retention_days * DAY + EPITAPH_SECONDS
+
+
+def _place(task_id: str) -> int:
+    return int(task_id[5:19], 16)
+
+
+def _key(caller: str, record_id: str) -> str:
+    return f"task:{caller}:{record_id}"
+
+
+def _listing(caller: str) -> str:
+    return f"tasks:{caller}"
+
+
+def _lease(key: str) -> str:
+    return f"lease:{key}"

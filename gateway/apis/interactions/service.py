@@ -1,0 +1,290 @@
+"""A task's life: stored, created upstream once, looked at, and finished once."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cachetools import TTLCache
+
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
+from adapters.interactions import protocol as interactions
+from gateway.apis.interactions import calls
+from gateway.apis.interactions.calls import Reading
+from gateway.apis.interactions.placement import LOCATION, route_of
+from gateway.apis.interactions.poller import Poller
+from gateway.apis.interactions.records import DUE, Record, Records, error_of, expired, starting
+from gateway.auth.keys import ANONYMOUS, Caller
+from gateway.context import Exchange
+from gateway.pipeline import steps as pipeline
+from gateway.routing.router import Route
+from gateway.store import Conflict, Delete, Operation, Unindex
+
+if TYPE_CHECKING:
+    from gateway.services import Gateway
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+SHUTDOWN_SECONDS = 10
+MAX_SLOWDOWN = 30
+REASON_SECONDS = 3
+MISS_SECONDS = 60
+"""How long a reason that Vertex did not give is not asked for again."""
+MAX_MISSES = 4096
+
+
+class Tasks:
+    def __init__(self, gateway: "Gateway") -> None:
+        self.settings = gateway.settings.tasks
+        self.records = Records(gateway.store, self.settings)
+        self.turnstile = calls.Turnstile()
+        self.launching: set[str] = set()
+        """The keys of the tasks that this process is creating, even if a blocked loop has let their leases lapse."""
+        self._gateway = gateway
+        self._jobs: set[asyncio.Task[Any]] = set()
+        self._misses: TTLCache[str, bool] = TTLCache(MAX_MISSES, MISS_SECONDS)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with Poller(self).running():
+                yield
+        finally:
+            if self._jobs:  # Above all creates, whose outcome would be unknown.
+                await asyncio.wait(self._jobs, timeout=SHUTDOWN_SECONDS)
+            for job in self._jobs:
+                job.cancel()
+
+    async def to_the_end(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Do work that goes on even if the caller is cancelled."""
+        job = self.start(work)
+        await asyncio.wait([job])
+        return job.result()
+
+    def start(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        job = asyncio.create_task(work)
+        self._jobs.add(job)
+        job.add_done_callback(self._forget)
+        return job
+
+    def exchange_for(self, caller_name: str) -> Exchange:
+        exchange = Exchange(self._gateway, "task", Caller(caller_name, ANONYMOUS.settings))
+        exchange.charged_elsewhere = True
+        return exchange
+
+    def pause(self, task: Record) -> float:
+        """Until the next look."""
+        least = self.settings.poll_seconds
+        return min(max((time.time() - task.created_at) / MAX_SLOWDOWN, least), least * MAX_SLOWDOWN)
+
+    def estimate(self, record: Record) -> float:
+        return self._gateway.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
+
+    async def launch(self, exchange: Exchange, task: Record, route: Route, body: Json) -> Record:
+        """Send the create of a task that is stored and held. Nothing else ever sends one."""
+        lease = self.records.renewing(lambda: self.records.hold(task.key))
+        call = calls.Launch({name: value for name, value in body.items() if name != "stream"} | {"background": True})
+        self.launching.add(task.key)
+        try:
+            try:
+                accepted = await pipeline.complete(exchange, route, call)
+            except ApiError as failure:
+                error = failure if pipeline.was_refused(failure) else calls.outcome_unknown(str(failure))
+                with suppress(ApiError):
+                    await self.fail(task, error)
+                raise error from None
+            assert exchange.target
+            while True:  # This is the only copy of Vertex's id, so it must outlast an outage of the store.
+                try:
+                    return await self._accept(task, accepted, exchange.target.project, lease)
+                except Conflict:
+                    pass
+                except ApiError as error:
+                    if error.status != 503:
+                        raise
+                    await asyncio.sleep(self.settings.poll_seconds)
+        finally:
+            lease.cancel()
+            self.launching.discard(task.key)
+
+    async def look(self, exchange: Exchange, record: Record, keep: int = 0) -> tuple[Record, Reading | None]:
+        """Fetch an interaction, and finish its task if it has ended. A failed one may have nothing to read."""
+        if record.upstream_id is None:
+            return record, None
+        try:
+            reading = await self.ask(exchange, record, calls.Fetch(record, self.turnstile, keep))
+        except ApiError as error:
+            # That this gateway may not ask says nothing of the task, which another may yet finish.
+            if record.is_running and error.status in (400, 410) and error.code != "location_not_allowed":
+                return await self._lose(record, error), None
+            if record.error and error.status in (400, 410):
+                is_repeated = record.lacks_reason and error.code == record.error["code"]
+                return (self.records.with_reason(record, _reason(error)) if is_repeated else record), None
+            raise
+        if record.is_running:
+            record = await self._note(record, reading)
+        if record.lacks_reason and (failure := reading.find_failure(record)):
+            record = self.records.with_reason(record, failure)
+        return record, reading
+
+    async def explained(self, task: Record) -> Record:
+        """With Vertex's message if it has failed, as far as Vertex gives that promptly."""
+        if task.lacks_reason and task.key not in self._misses:
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(REASON_SECONDS):
+                    task, _ = await self.look(self.exchange_for(task.caller), task)
+            if task.lacks_reason:
+                self._misses[task.key] = True
+        return task
+
+    async def run(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> AsyncGenerator[Result]:
+        """The outputs of a call about an interaction that Vertex once had. Close it if you leave early."""
+        exchange.charged_elsewhere = True  # Reading an interaction is no new use of its model.
+        try:
+            async with aclosing(pipeline.run(exchange, route_of(self._gateway, record), call)) as outputs:
+                async for output in outputs:
+                    yield output
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if record.is_running and time.time() - record.created_at < self.settings.missing_seconds:
+                message = f"Vertex AI does not show {record.id} yet."
+                raise ApiError(503, message, "task_not_visible", retry_after=1) from None
+            raise expired(record) from None
+
+    async def ask(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> Result:
+        """As `run`, for a call that gives just one output."""
+        (output,) = [output async for output in self.run(exchange, record, call)]
+        return output
+
+    async def poll(self, task: Record) -> Record:
+        """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
+        if task.upstream_id is None:
+            return await self.fail(task, calls.outcome_unknown("The gateway stopped while sending it."))
+        try:
+            task, _ = await self.look(self.exchange_for(task.caller), task)
+        except ApiError:
+            if not task.is_expired:
+                raise
+        return await self._lose(task, expired(task)) if task.is_running and task.is_expired else task
+
+    async def cancel(self, exchange: Exchange, record: Record, keep: int = 0) -> tuple[Record, Reading | None]:
+        if record.upstream_id is None and record.is_running:
+            raise starting(record)
+        if record.status != "cancelled":
+            if record.is_task and not record.is_running:
+                raise invalid(f"{record.id} cannot be cancelled: it is {record.status}.", None, "task_finished")
+            await self.ask(exchange, record, calls.Cancel(record))
+        return await self.look(exchange, record, keep)
+
+    async def delete(self, exchange: Exchange, record: Record) -> None:
+        """A running task is cancelled first, and must end, so that what it used is counted."""
+        if record.is_running:
+            try:
+                record, _ = await self.cancel(exchange, record)
+            except ApiError as error:
+                if error.status not in (400, 410):
+                    raise
+                record, _ = await self.look(exchange, record)
+        if record.is_running:
+            message = f"{record.id} is being cancelled. Delete it when it has stopped."
+            raise ApiError(409, message, "task_running", retry_after=1)
+        if record.upstream_id:
+            try:
+                await self.ask(exchange, record, calls.Remove(record))
+            except ApiError as error:
+                if error.status != 410:
+                    raise
+        await self.records.batch(*self.records.erase(record))
+
+    async def fail(self, task: Record, error: ApiError, usage: Usage | None = None) -> Record:
+        return await self.to_the_end(self._finish(task, usage, status="failed", error=_reason(error)))
+
+    async def _accept(self, task: Record, accepted: Json, project: str, lease: asyncio.Task[None]) -> Record:
+        """It also revives a task that was given up as unknown while this process was cut off from the store."""
+        task = await self.records.get(task.caller, task.id)
+        if task.upstream_id:
+            return task
+        status = "queued" if accepted["status"] == "queued" else "in_progress"
+        task = replace(task, upstream_id=accepted["id"], project=project, status=status, error=None, finished_at=None)
+        lease.cancel()
+        return await self.records.swap(task, *self.records.hold(task.key, self.pause(task)))
+
+    async def _lose(self, task: Record, error: ApiError) -> Record:
+        """Vertex will not show how it ended. A video that it accepted and never refused was probably billed."""
+        return await self.fail(task, error, _estimated_usage(task) if error.status == 410 else None)
+
+    async def _note(self, task: Record, reading: Reading) -> Record:
+        interaction = reading.interaction
+        status = interaction["status"]
+        if status not in interactions.SETTLED:
+            if status != task.status and status in ("queued", "in_progress"):
+                with suppress(Conflict):
+                    return await self.records.swap(replace(task, status=status))
+            return task
+        usage, video = interactions.read_usage(interaction), reading.locate_video()
+        if failure := reading.find_failure(task):
+            return await self.to_the_end(self._finish(task, usage, status="failed", error=failure))
+        if video and not usage:
+            usage = _estimated_usage(task)
+        return await self.to_the_end(self._finish(task, usage, status=status, video=video))
+
+    async def _finish(self, task: Record, usage: Usage | None, **outcome: Any) -> Record:
+        """The new state and the charge are one atomic step, which only the first to try can take."""
+        gateway, upstream_id = self._gateway, task.upstream_id
+        exchange = self._final_exchange(task, usage)
+        while task.is_running and task.upstream_id == upstream_id:
+            ended = replace(task, finished_at=time.time(), cost=exchange.cost, **outcome)
+            operations: list[Operation] = [Unindex(DUE, task.key)]
+            operations += gateway.ledger.release(task.caller, task.reserved, task.id)
+            if usage:
+                operations += gateway.ledger.charge(task.caller, task.label, usage, exchange.cost, exchange.least_cost)
+            elif ended.upstream_id or ended.was_refused:  # It counts as a request. An unknown one may yet revive.
+                operations += gateway.ledger.charge(task.caller, task.label, Usage(), 0, 0)
+            if ended.was_refused and task.idempotency:
+                operations.append(Delete(task.idempotency))  # Nothing was bought, so the key may try again.
+            try:
+                task = await self.records.swap(ended, *operations)
+            except Conflict:
+                task = await self.records.get(task.caller, task.id)
+            else:
+                self._report(task, exchange)
+        return task
+
+    def _final_exchange(self, task: Record, usage: Usage | None) -> Exchange:
+        exchange = self.exchange_for(task.caller)
+        exchange.id = task.id
+        with suppress(ApiError):  # Its project or location may no longer be configured.
+            exchange.route = route_of(self._gateway, task)
+            exchange.target = exchange.route.targets[0]
+        if usage:
+            exchange.usage, exchange.cost = usage, self._gateway.prices.cost(task.model, LOCATION, usage)
+            exchange.least_cost = self._gateway.prices.least_cost(task.model, LOCATION, usage)
+        return exchange
+
+    def _report(self, task: Record, exchange: Exchange) -> None:
+        exchange.upstream_seconds = max(time.time() - task.created_at, 0)
+        exchange.started = time.monotonic() - exchange.upstream_seconds
+        exchange.error = error_of(task) if task.error else None
+        exchange.status = exchange.error.status if exchange.error else 200
+        self._gateway.account(exchange)
+        self._gateway.metrics.task_finished(task.status)
+
+    def _forget(self, job: asyncio.Task[Any]) -> None:
+        self._jobs.discard(job)
+        if not job.cancelled() and (error := job.exception()) and not isinstance(error, ApiError | Conflict):
+            log.error("Work on a task failed", exc_info=error)
+
+
+def _reason(error: ApiError) -> Json:
+    return {"status": error.status, "code": error.code or "upstream_error", "message": str(error)}
+
+
+def _estimated_usage(record: Record) -> Usage:
+    return interactions.estimate_usage({}, 0, record.video_tokens)

@@ -1,0 +1,73 @@
+"""The ledger, read back as rows."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable
+
+from adapters.core.jsonio import Json
+from gateway.auth.keys import Caller
+from gateway.billing.ledger import DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
+from gateway.billing.periods import DAY, period_end, timestamp
+from gateway.store import Counters, Range, Store, Trim
+
+READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
+COUNTS = (
+    "requests", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced_requests",
+    "estimated_requests",
+)  # fmt: skip
+
+
+async def usage_rows(store: Store, days: range, caller: str | None, now: float) -> list[Json]:
+    """By day, caller and model. Days are counted from 1970; a caller of None is everyone."""
+    _, listed = await store.batch(Trim(DIRECTORY, high=now // DAY - KEPT_DAYS), Range(DIRECTORY, days[0], days[-1]))
+    pages = [(day, name) for day, name in (member.split(" ", 1) for member, _ in listed) if caller in (None, name)]
+    rows = []
+    for start in range(0, len(pages), READ_SIZE):
+        some = pages[start : start + READ_SIZE]
+        results = await store.batch(*(Counters(usage_key(name, day)) for day, name in some))
+        for (day, name), counters in zip(some, results, strict=True):
+            rows += [{"day": day, "caller": name, **row} for row in _by_model(counters)]
+    return rows
+
+
+def _by_model(counters: dict[str, int]) -> Iterable[Json]:
+    models: dict[str, Json] = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
+    for field, count in counters.items():
+        column, model = field.split(" ", 1)
+        models[model][column] = count
+    for model, row in sorted(models.items()):
+        is_unknown = row["unpriced_requests"] and not row["cost"]
+        yield {"model": model, **row, "cost": None if is_unknown else row["cost"] / NANO}
+
+
+async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[Json]:
+    now = ledger.clock()
+    operations, balances = ledger.read_balances(caller, now)
+    return [
+        {
+            "caller": caller.name,
+            "period": balance.period,
+            "limit": balance.limit / NANO,
+            "spent": balance.spent / NANO,
+            "reserved": balance.reserved / NANO,
+            "remaining": balance.remaining / NANO,
+            "resets_at": timestamp(period_end(balance.period, now)),
+        }
+        for balance in balances(await store.batch(*operations))
+    ]
+
+
+def as_csv(rows: list[Json]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, ("day", "caller", "model", *COUNTS))
+    writer.writeheader()
+    for row in rows:
+        cost = "unknown" if row["cost"] is None else f"{row['cost']:.9f}"
+        writer.writerow(row | {"caller": _as_text(row["caller"]), "model": _as_text(row["model"]), "cost": cost})
+    return text.getvalue().encode()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run `=…` as a formula, and turn `007` or `1-2` into a number or a date."""
+    return name if name[:1].isalpha() else f"'{name}"

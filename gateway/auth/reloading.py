@@ -1,0 +1,91 @@
+"""Keeps the keys in step with the settings file."""
+
+import json
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gateway.auth.keys import Keyring, Keys
+from gateway.auth.salvage import removed_from, salvage
+from gateway.settings.root import Settings
+from gateway.settings.source import Draft, SetupError, Source
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+_RELOADED = ("keys", "api_keys", "require_keys")
+
+
+@contextmanager
+def reloading(keyring: Keyring, source: Source, settings: Settings) -> Iterator[None]:
+    stop = threading.Event()
+    if source.file:
+        reloader = _Reloader(keyring, source, settings)
+        threading.Thread(target=reloader.watch, args=(stop,), name="keys", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+class _Reloader:
+    def __init__(self, keyring: Keyring, source: Source, settings: Settings) -> None:
+        self._keyring, self._source, self._started_with = keyring, source, settings
+        self._accepted = _text(source) or ""
+        self._entries = dict(settings.keys)
+        """Each name's last accepted entry. It outlasts the key, which a file that is half written may lack."""
+
+    def watch(self, stop: threading.Event) -> None:
+        """Compares content, as a swapped symlink or a quick rewrite can leave size and time as they were."""
+        judged = seen = _text(self._source)
+        while not stop.wait(POLL_SECONDS):
+            source = Source(self._source.file, self._source.flags)
+            before, seen = seen, _text(source)
+            if seen != before or seen == judged:  # A file that is still changing may be only partly there.
+                continue
+            try:
+                self._reload(source, seen or "")
+            except Exception as error:
+                # Another error's text could quote the file.
+                reason = str(error) if isinstance(error, SetupError) else f"Reading it raised {type(error).__name__}."
+                self._refuse(seen or "", reason)
+            judged = seen
+
+    def _reload(self, source: Source, text: str) -> None:
+        rest_of_line = self._accepted[len(text) :].partition("\n")[0]
+        if self._accepted.startswith(text) and self._lost_its_last_line_break(text) and rest_of_line.strip():
+            raise SetupError(f"{source.file} seems cut short in mid-line. If it is whole, end it with a line break.")
+        draft, before = Draft(source), self._keyring.keys
+        keys, mistakes = salvage(draft, before, self._entries)
+        if keys.callers != before.callers and not draft.has_keys:
+            raise SetupError(f"{source.file} has no keys. To revoke them all, write `keys: {{}}`.")
+        self._keyring.keys, self._accepted = keys, text
+        self._entries |= {caller.name: caller.settings for caller in keys.callers.values()}
+        if mistakes:
+            summary = "A key with a mistake keeps its last entry. Other changes to keys, and all removals, apply."
+            log.error("%s %s", summary, draft.describe(mistakes))
+        elif keys.callers != before.callers:
+            log.info("The keys were reloaded from %s.", source.file)
+        changed = [name for name, new in draft.settings or () if new != getattr(self._started_with, name)]
+        if others := [name for name in changed if name not in _RELOADED]:
+            log.warning("Only keys are reloaded. Restart the gateway to change: %s.", ", ".join(others))
+
+    def _refuse(self, text: str, reason: str) -> None:
+        keys = self._keyring.keys
+        may_be_cut = self._accepted.startswith(text) or self._lost_its_last_line_break(text)
+        removed = removed_from(self._accepted, text, keys, may_be_cut=may_be_cut)
+        callers = {known: caller for known, caller in keys.callers.items() if known not in removed}
+        self._keyring.keys = Keys(callers, keys.required, reload_failed=True)
+        log.error("The keys stay as they were%s. %s", ", less those removed" if removed else "", reason)
+
+    def _lost_its_last_line_break(self, text: str) -> bool:
+        return bool(text) and self._accepted.endswith("\n") and not text.endswith("\n")
+
+
+def _text(source: Source) -> str | None:
+    """None if the file cannot be read."""
+    try:
+        return source.content.decode(json.detect_encoding(source.content), "replace")
+    except SetupError:
+        return None

@@ -1,0 +1,102 @@
+"""The keys to use after an edit that may have mistakes. A mistake grants nothing, and does not block a removal."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gateway.auth.keys import Keys, callers_of, digest
+from gateway.settings.document import Mistake
+from gateway.settings.keys import KeySettings, digests_in
+from gateway.settings.placeholders import expand
+from gateway.settings.root import Settings, split_commas
+from gateway.settings.source import Draft
+
+
+def salvage(draft: Draft, before: Keys, earlier: Mapping[str, KeySettings]) -> tuple[Keys, list[Mistake]]:
+    """`earlier` has each name's last accepted entry."""
+    mistakes = [*draft.mistakes, *_stray_lines(draft)]
+
+    def is_sound(*steps: str) -> bool:
+        return not any(mistake.touches(steps) for mistake in mistakes)
+
+    entries: dict[str, KeySettings] = {}
+    live = earlier.keys() & {caller.name for caller in before.callers.values()}
+    for name, written in draft.entries.items():
+        if is_sound("keys", name):
+            entry = KeySettings.model_validate(written)
+            is_known = name in live or (name in earlier and {*entry.digests} & {*earlier[name].digests})
+            if is_known and (cut := _cut_off(draft, name, entry, earlier[name])):
+                mistakes.append(cut)
+            else:
+                entries[name] = entry
+    others = {
+        name: draft.values[name] for name in ("api_keys", "require_keys") if name in draft.values and is_sound(name)
+    }
+    settings = Settings.model_validate({"keys": entries, **others})
+
+    # A digest that is listed beside a mistake stays as it was, whether it worked or not.
+    misspelt = [value for name, value in draft.values.items() if name not in Settings.model_fields]
+    listed = list(draft.entries.values()) or draft.values.get("keys", misspelt)
+    # An entry that is indented too far lies inside the one above it.
+    inner = [
+        each for entry in draft.entries.values() if type(entry) is dict for each in entry.values() if type(each) is dict
+    ]
+    held = digests_in([listed, inner])
+    if "api_keys" not in others:
+        held |= {digest(key.encode()) for key in _texts(draft.values.get("api_keys", misspelt))}
+    held -= {known for entry in entries.values() for known in entry.digests}
+    callers = {known: caller for known, caller in callers_of(settings).items() if known not in held}
+    callers |= {known: caller for known, caller in before.callers.items() if known in held}
+
+    # Removing every key does not turn authentication off.
+    required = before.required or settings.require_keys or bool(callers)
+    return Keys(callers, required, reload_failed=bool(mistakes)), mistakes
+
+
+def removed_from(accepted: str, text: str, keys: Keys, *, may_be_cut: bool) -> set[str]:
+    """The digests that a text has lost, for one that cannot be read as settings."""
+    left = _mentioned(text) & keys.callers.keys()
+    if may_be_cut:  # A cut cannot take what stood above a key that is still there.
+        lines = accepted.splitlines()
+        while lines and not _mentioned(lines.pop()) & left:
+            pass
+        accepted = "\n".join(lines)
+    # With none left, it is more likely the wrong file than an edit.
+    return (_mentioned(accepted) & keys.callers.keys()) - left if left else set()
+
+
+def _mentioned(text: str) -> set[str]:
+    """The digests in it, and that of every word, since any may be one of `api_keys`."""
+    words = expand(re.findall(r"""[^\s,\[\]'"]+""", re.sub(r"(?<!\S)#.*", "", text)), (), [])
+    return digests_in(words) | {digest(key.encode()) for key in _texts(words)}
+
+
+def _stray_lines(draft: Draft) -> Iterator[Mistake]:
+    """A limit that is not indented enough leaves the entry above it valid, and without that limit."""
+    starts = {draft.document.line(("keys", name)): name for name in draft.entries}
+    for steps, _ in draft.mistakes:
+        if steps and steps[:-1] in ((), ("keys",)) and steps[-1] in KeySettings.model_fields:
+            line = draft.document.line(steps)
+            if above := [start for start in starts if start < line]:
+                yield Mistake(("keys", starts[max(above)]), f"line {line} may belong to it. If so, indent that line")
+
+
+def _cut_off(draft: Draft, name: str, entry: KeySettings, earlier: KeySettings) -> Mistake | None:
+    """A file that is cut at the end of a line is valid. Only the entry in which it ends can lose a limit that way."""
+    steps, document = ("keys", name), draft.document
+    lost = [
+        field
+        for field, value in entry
+        if value is None and getattr(earlier, field) is not None and not document.has_value((*steps, field))
+    ]
+    if lost and document.is_open_ended(steps):
+        return Mistake(steps, f"the file seems cut short before {lost[0]}. To lift it, write `{lost[0]}: null`")
+    return None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for each in value:
+            yield from _texts(each)
+    else:
+        yield from (str(value).strip(), *split_commas(str(value)))

@@ -1,0 +1,1 @@
+"""What each caller has used and spent, and its limits."""

@@ -1,0 +1,180 @@
+"""Usage by day, caller and model, and spend against budgets."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from adapters.core.usage import Usage
+from gateway.auth.keys import Caller
+from gateway.billing import windows
+from gateway.billing.journal import Increment, Journal
+from gateway.billing.periods import DAY, day_name, period_name
+from gateway.settings.keys import Period
+from gateway.store import Add, Counters, Index, Operation, Range, Store, Trim, Unindex
+
+if TYPE_CHECKING:
+    from gateway.context import Exchange
+
+NANO = 10**9
+"""Money is counted in billionths of a dollar, so that sums are exact."""
+KEPT_DAYS = 400
+USAGE_TTL = KEPT_DAYS * DAY
+SPEND_TTL = 35 * DAY
+RESERVATION_SECONDS = 2 * DAY
+WRITE_DELAY = 1.0
+MAX_COUNT = 10**14  # Whatever an upstream reports, one request cannot overflow a counter.
+DIRECTORY = "usage"
+"""The index of the days and callers that have any usage."""
+
+
+@dataclass(slots=True)
+class Balance:
+    """One budget, in billionths of a dollar."""
+
+    period: Period
+    limit: int
+    spent: int
+    reserved: int
+
+    @property
+    def remaining(self) -> int:
+        return max(self.limit - self.spent - self.reserved, 0)
+
+
+class Ledger:
+    """`record` counts an exchange in the background. `reserve`, `release` and `charge` write nothing: they give
+    operations for the caller's own batch, so that money moves in the same atomic step as a task's state."""
+
+    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        self.at_once = Journal(store, 0)
+        """For what a limit depends on."""
+        self.soon = Journal(store, WRITE_DELAY)
+        self._listed: dict[str, int] = {}
+
+    def reserve(
+        self, caller_name: str, amount_usd: float, reservation_id: str, seconds: float = RESERVATION_SECONDS
+    ) -> list[Operation]:
+        """Hold an amount against the caller's budgets until it is released, or else for `seconds`.
+
+        Applying it again with the same id and amount only renews it.
+        """
+        key, now = _reserved_key(caller_name), self.clock()
+        member = _reservation(amount_usd, reservation_id)
+        return [Trim(key, high=now), Index(key, member, now + seconds, max(seconds, SPEND_TTL))]
+
+    def release(self, caller_name: str, amount_usd: float, reservation_id: str) -> list[Operation]:
+        """End the reservation made with these same arguments. It is harmless if there is none."""
+        return [Unindex(_reserved_key(caller_name), _reservation(amount_usd, reservation_id))]
+
+    def charge(
+        self, caller_name: str, model_label: str, usage: Usage, cost: float | None, least_cost: float
+    ) -> list[Operation]:
+        """Count one request today. The costs are as `Exchange` has them. `label_of` gives a model's label.
+
+        Each application counts, so guard the batch with `expect`, and set `charged_elsewhere` on the
+        exchanges of the same work.
+        """
+        now, tokens = self.clock(), _count(usage.total)
+        increments = [
+            *_usage_row(caller_name, model_label, usage, cost, now),
+            *_spend(caller_name, least_cost, now),
+            windows.total(caller_name, "tokens", tokens, now),
+            windows.split(caller_name, "tokens", tokens, now),
+        ]
+        return [*(Add(*each) for each in increments), _listing(caller_name, int(now // DAY))]
+
+    def record(self, exchange: "Exchange") -> None:
+        """Count an exchange that was admitted and went to Vertex, or that used anything."""
+        usage, cost, target = exchange.usage, exchange.cost, exchange.target
+        if exchange.charged_elsewhere or (usage is None and not (exchange.route and target)):
+            return
+        name, settings, now = exchange.caller.name, exchange.caller.settings, self.clock()
+        if usage is None:
+            usage, cost = Usage(), 0
+        self.soon.add(*_usage_row(name, label_of(exchange), usage, cost, now))
+        if self._listed.get(name) != (minute := int(now // 60)):  # Not once a day: the store may lose its data.
+            self._listed[name] = minute
+            self.soon.mark(_listing(name, int(now // DAY)))
+        if exchange.least_cost:
+            (self.at_once if settings.budgets else self.soon).add(*_spend(name, exchange.least_cost, now))
+        if settings.tokens_per_minute and (tokens := _count(usage.total)):
+            self.at_once.add(windows.total(name, "tokens", tokens, now))
+            self.soon.add(windows.split(name, "tokens", tokens, now))
+
+    def read_balances(self, caller: Caller, now: float) -> tuple[list[Operation], Callable[[list[Any]], list[Balance]]]:
+        """Operations to give the store at once, and what makes balances of their results."""
+        budgets = caller.settings.budgets
+        keys = [_spend_key(caller.name, period, now) for period in budgets]
+        unsent = [self.at_once.unsent(key, "spent") for key in keys]
+
+        def balances(results: list[Any]) -> list[Balance]:
+            reserved = sum(int(member.partition(" ")[0]) for member, _ in results[-1])
+            return [
+                Balance(period, round(dollars * NANO), counters.get("spent", 0) + more, reserved)
+                for (period, dollars), counters, more in zip(budgets.items(), results, unsent, strict=False)
+            ]
+
+        return [*map(Counters, keys), Range(_reserved_key(caller.name), low=now)], balances
+
+    async def flush(self) -> None:
+        await self.at_once.flush()
+        await self.soon.flush()
+
+    async def close(self) -> None:
+        await asyncio.gather(self.at_once.close(), self.soon.close())
+
+
+def label_of(exchange: "Exchange") -> str:
+    """The catalogue's name for the model that served, else the alias, else `other`: never a client's own text."""
+    served = exchange.target.model.entry if exchange.target else None
+    return served or (exchange.route.label if exchange.route else "other")
+
+
+def usage_key(caller: str, day: str) -> str:
+    return f"usage:{caller}:{day}"
+
+
+def _usage_row(caller: str, model: str, usage: Usage, cost: float | None, now: float) -> list[Increment]:
+    key = usage_key(caller, day_name(int(now // DAY)))
+    counts = (
+        ("requests", 1),
+        ("input_tokens", usage.input),
+        ("output_tokens", usage.output),
+        ("cached_tokens", usage.cache_read),
+        ("reasoning_tokens", usage.reasoning),
+        ("unpriced_requests", 1) if cost is None else ("cost", cost * NANO),
+        ("estimated_requests", usage.estimated),
+    )
+    return [Increment(key, f"{column} {model}", _count(count), USAGE_TTL) for column, count in counts if count]
+
+
+def _listing(caller: str, day: int) -> Index:
+    return Index(DIRECTORY, f"{day_name(day)} {caller}", day, USAGE_TTL)
+
+
+def _spend(caller: str, cost: float, now: float) -> list[Increment]:
+    """Kept for every caller, so that a new budget starts from what has been spent."""
+    amount = _count(cost * NANO)
+    return [
+        Increment(_spend_key(caller, "day", now), "spent", amount, SPEND_TTL),
+        Increment(_spend_key(caller, "month", now), "spent", amount, SPEND_TTL),
+    ]
+
+
+def _count(amount: float) -> int:
+    return round(amount) if 0 <= amount <= MAX_COUNT else MAX_COUNT if amount > 0 else 0
+
+
+def _spend_key(caller: str, period: Period, now: float) -> str:
+    return f"spend:{caller}:{period_name(period, now)}"
+
+
+def _reserved_key(caller: str) -> str:
+    return f"reserved:{caller}"
+
+
+def _reservation(amount_usd: float, reservation_id: str) -> str:
+    return f"{_count(amount_usd * NANO)} {reservation_id}"

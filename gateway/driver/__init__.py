@@ -1,0 +1,1 @@
+"""Serves a conversation from any front with any provider."""

@@ -1,0 +1,1 @@
+"""What every route shares: the request, its lifecycle, and the kinds of response."""

@@ -1,0 +1,1 @@
+"""Fetching the media that a client links to."""

@@ -1,1 +1,0 @@
-"""Calls whose request and reply stay in the provider's own schema."""

@@ -1,0 +1,235 @@
+"""From the name that a client asks for to the targets that may serve it."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from adapters.catalog import Catalog, Model, plain_name
+from adapters.core import protection
+from adapters.core.errors import ApiError, invalid
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json
+from adapters.core.validation import validate
+from adapters.fronts.chat.shapes import SharedOptions
+from gateway.routing.retries import RetryBudget
+from gateway.settings.root import Settings
+from gateway.settings.routing import Alias, TargetSettings
+from gateway.settings.source import SetupError
+from gateway.vertex.targets import Target, vertex_origin
+
+MAX_NAME_LENGTH = 256
+Tier = list[tuple[Target, float]]
+"""Targets of equal priority, with their weights."""
+
+
+@dataclass(slots=True, eq=False)
+class Route:
+    name: str
+    """What the client asked for, in its plain form."""
+    label: str
+    """The alias or catalogue entry, else `other`: a name from a bounded set, for metrics."""
+    model: Model
+    alias: Alias
+    tiers: list[Tier]
+    budget: RetryBudget = field(default_factory=RetryBudget)
+    fallback_protections: dict[Target, Json] = field(default_factory=dict)
+    protections: Json = field(default_factory=dict)
+    """Gemini's, from the alias's defaults."""
+
+    def protections_at(self, target: Target) -> Json:
+        return self.fallback_protections.get(target, {}) | self.protections
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What a caller's allow-list is matched against: the name, and the catalogue's if it is no alias."""
+        entry = None if self.alias.model else self.model.entry
+        return (self.name, entry) if entry else (self.name,)
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for tier in self.tiers for target, _ in tier]
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(len(tier) > 1 for tier in self.tiers)
+
+    def order(self, affinity: bytes | None) -> list[Target]:
+        """The targets by preference. Rendezvous hashing gives every replica the same order for one affinity."""
+        ordered: list[Target] = []
+        for tier in self.tiers:
+            if len(tier) > 1:
+                tier = sorted(tier, key=lambda entry: -math.log(_draw(affinity, entry[0])) / entry[1])
+            ordered += [target for target, _ in tier if target not in ordered]
+        return ordered
+
+
+def _protections(alias: Alias) -> Json:
+    return protection.gemini_options(protection.under_google(flatten(alias.defaults)))
+
+
+def _draw(affinity: bytes | None, target: Target) -> float:
+    if affinity is None:
+        return 1 - random.random()
+    digest = hashlib.blake2b(f"{target.project}/{target.location}/".encode() + affinity, digest_size=6)
+    return (int.from_bytes(digest.digest()) + 1) / 2**48
+
+
+class Router:
+    def __init__(self, settings: Settings, project: str) -> None:
+        """Raises SetupError if an alias or a profile cannot work."""
+        try:
+            self.catalog = Catalog(
+                {name: fields.model_dump(exclude_unset=True) for name, fields in settings.profiles.items()}
+            )
+        except ValueError as error:
+            raise SetupError(f"profiles: {error}") from None
+        self.project = project
+        self.aliases = {plain_name(name): alias for name, alias in settings.models.items()}
+        self._settings = settings
+        self._patterns = sorted((name for name in self.aliases if "*" in name), key=len, reverse=True)
+        self._targets: WeakValueDictionary[tuple[object, ...], Target] = WeakValueDictionary()
+        self._route = lru_cache(maxsize=512)(self._make_route)
+        self._pinned = lru_cache(maxsize=512)(self._make_pinned)
+        self._projects: dict[str, Path | None] = {project: None}
+        for name, alias in self.aliases.items():
+            self._check(name, alias)
+            self._projects |= {each.project: each.credentials for each in alias.targets if each.project}
+        self._projects[project] = None
+
+    @property
+    def known_targets(self) -> list[Target]:
+        """The targets of the routes in recent use."""
+        return list(self._targets.values())
+
+    @property
+    def credential_files(self) -> set[Path]:
+        return {each.credentials for alias in self.aliases.values() for each in alias.targets if each.credentials}
+
+    def route(self, name: str) -> Route:
+        return self._route(name[:MAX_NAME_LENGTH])
+
+    def pinned(self, name: str, project: str, location: str) -> Route:
+        """The one target that a native path names. Of the settings for models, only its own protections apply."""
+        return self._pinned(name[:MAX_NAME_LENGTH], project[:MAX_NAME_LENGTH], location[:MAX_NAME_LENGTH])
+
+    def _make_route(self, typed: str) -> Route:
+        name = plain_name(typed)
+        key, alias, model = self._resolve(name)
+        route = self._own_route(name, key, alias, model)
+        own = set(route.targets)
+        for fallback in alias.fallbacks if model.profile.kind == "chat" else ():
+            spare = self._own_route(fallback, *self._resolve(plain_name(fallback)))
+            route.tiers += spare.tiers
+            route.fallback_protections = (
+                dict.fromkeys(set(spare.targets) - own, spare.protections) | route.fallback_protections
+            )
+        return self._within_defaults(route)
+
+    def _own_route(self, name: str, key: str | None, alias: Alias, model: Model) -> Route:
+        """Without its fallbacks."""
+        tiers = list(self._tiers(model, alias))
+        route = Route(name, key or model.entry or "other", model, alias, tiers, protections=_protections(alias))
+        return self._within_defaults(route)
+
+    def _within_defaults(self, route: Route) -> Route:
+        asked = protection.take_location(dict(flatten(route.alias.defaults)))
+        return self.confined(route, *asked) if asked else route
+
+    def confined(self, route: Route, place: str, param: str) -> Route:
+        """The route, with only its targets in that location or its regions."""
+        tiers = [[entry for entry in tier if protection.is_within(entry[0].location, place)] for tier in route.tiers]
+        tiers = [tier for tier in tiers if tier]
+        if not any(tier[0][0].model.id == route.model.id for tier in tiers):
+            if route.alias.targets or self._settings.locations:
+                message = f"'{param}' asks for {place!r}, where this gateway is not set up to call {route.model.id}."
+                raise invalid(message, param, "location_not_allowed")
+            tiers = self.placed(route.model, self.project, place).tiers
+        return replace(route, tiers=tiers)
+
+    def _make_pinned(self, typed: str, project: str, location: str) -> Route:
+        route = self.placed(model := self.catalog.find(typed), project, location)
+        return replace(route, name=plain_name(typed), protections=_protections(self._entry_of(model) or Alias()))
+
+    def placed(self, model: Model, project: str, location: str) -> Route:
+        """As `pinned`, for a model that need not be in the catalogue."""
+        if project not in self._projects:
+            message = f"The project {project!r} is not one of this gateway's. Its own is {self.project!r}."
+            raise ApiError(403, message, "project_not_allowed")
+        allowed = self._settings.locations
+        if allowed and location not in allowed:
+            message = f"The location {location!r} is not among those configured: {', '.join(allowed)}."
+            raise invalid(message, None, "location_not_allowed")
+        try:
+            place = TargetSettings(location=location, project=project, credentials=self._projects[project])
+        except ValueError:
+            raise invalid(f"{location!r} is not a location's id.", None, "invalid_location") from None
+        return Route(model.id, model.entry or "other", model, Alias(), [[(self._target(model, place), 1)]])
+
+    def _resolve(self, name: str) -> tuple[str | None, Alias, Model]:
+        matches = (pattern for pattern in self._patterns if fnmatchcase(name, pattern))
+        key = name if name in self.aliases else next(matches, None)
+        alias = self.aliases[key] if key else Alias()
+        model = self.catalog.find(alias.model or name)
+        own = self._entry_of(model)
+        if own and own is not alias:
+            alias = own.model_copy(update={given: getattr(alias, given) for given in alias.model_fields_set})
+        return key, alias, model
+
+    def _entry_of(self, model: Model) -> Alias | None:
+        """What is set for a model holds under its other spellings and under its aliases."""
+        names = [model.id] if model.upstream == "openapi" else [model.id, model.entry or model.id]
+        keys = [*names, *(pattern for pattern in self._patterns if fnmatchcase(model.id, pattern))]
+        return next((self.aliases[key] for key in keys if key in self.aliases and not self.aliases[key].model), None)
+
+    def _tiers(self, model: Model, alias: Alias) -> Iterator[Tier]:
+        places = alias.targets or [
+            TargetSettings(location=location, priority=rank) for rank, location in enumerate(self._locations(model))
+        ]
+        for priority in sorted({place.priority for place in places}):
+            yield [(self._target(model, place), place.weight) for place in places if place.priority == priority]
+
+    def _locations(self, model: Model) -> list[str]:
+        allowed, served = self._settings.locations, model.profile.locations
+        if not allowed:
+            return ["global" if not served or "global" in served else served[0]]
+        if usable := [location for location in allowed if not served or location in served]:
+            return usable
+        message = (
+            f"{model.id} is served only in {', '.join(served or ())}, and this gateway is limited to "
+            f"{', '.join(allowed)}. Add one of the former to GOOGLE_CLOUD_LOCATION, or choose another model."
+        )
+        raise invalid(message, "model", "location_not_allowed")
+
+    def _target(self, model: Model, place: TargetSettings) -> Target:
+        project = place.project or self.project
+        origin = self._settings.vertex_base_url or vertex_origin(place.location)
+        target = Target(model, project, place.location, origin, place.credentials)
+        return self._targets.setdefault((model.id, project, place.location, place.credentials), target)
+
+    def _check(self, name: str, alias: Alias) -> None:
+        allowed = self._settings.locations
+        for place in alias.targets:
+            if allowed and place.location not in allowed:
+                raise SetupError(
+                    f"models.{name}.targets: {place.location} is not among the locations ({', '.join(allowed)}). "
+                    "Add it there, or remove this target."
+                )
+        try:
+            models = [self._resolve(plain_name(fallback))[2] for fallback in alias.fallbacks]
+            if alias.model or "*" not in name:
+                models.append(self._make_route(name).model)
+            are_chat = all(model.profile.kind == "chat" for model in models)
+            if are_chat and alias.defaults:
+                validate(SharedOptions, protection.under_google(flatten(alias.defaults)))
+            protection.refuse_foreign_filters(flatten(alias.defaults))
+        except ApiError as error:
+            advice = " Say which model it stands for with `model`." if f" {name} is not" in error.message else ""
+            raise SetupError(f"models.{name}: {str(error).split(' To serve it')[0]}{advice}") from None
+        if alias.fallbacks and not are_chat:
+            raise SetupError(f"models.{name}.fallbacks: only chat models can stand in for each other.")

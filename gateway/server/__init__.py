@@ -1,0 +1,1 @@
+"""The processes of `vertex-gateway serve`, and every use of uvicorn's internals."""

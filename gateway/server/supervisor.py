@@ -1,0 +1,92 @@
+"""Keeps several workers running, all on the same settings.
+
+A worker reads neither the settings file nor a credentials file. Through a pipe it gets both as they were at the start,
+then the keys as last accepted, then each change to the keys. So a replacement is like the worker that it replaces.
+"""
+
+import multiprocessing
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gateway.server.heap import tune_malloc
+from gateway.server.imports import skip_httpx_cli
+
+if TYPE_CHECKING:  # A new worker imports this module first, and must not import httpx yet.
+    from gateway.auth.keys import Keyring
+    from gateway.services import Gateway
+
+RESTART_SECONDS = 1
+TICK_SECONDS = 0.1
+
+
+def supervise(
+    gateway: "Gateway", listener: socket.socket, operations: socket.socket | None, metrics: Path, stop_seconds: float
+) -> None:
+    """Keep the workers running until a signal comes, then give them `stop_seconds` to drain."""
+
+    def start() -> BaseProcess:
+        ours, theirs = multiprocessing.Pipe()
+        with theirs:
+            arguments = (theirs, listener, operations, metrics)
+            worker = multiprocessing.get_context("spawn").Process(target=_work, args=arguments)
+            worker.start()
+        # A thread each, so that a worker that has stopped reading holds up no other.
+        threading.Thread(target=_feed, args=(ours, gateway), name="feed", daemon=True).start()
+        return worker
+
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+    workers = [start() for _ in range(gateway.settings.workers)]
+    checked = time.monotonic()
+    try:
+        while not signals:
+            if time.monotonic() - checked > RESTART_SECONDS:
+                workers, checked = [worker if worker.is_alive() else start() for worker in workers], time.monotonic()
+            time.sleep(TICK_SECONDS)
+    finally:
+        listener.close()  # Or it would queue connections that no worker will accept.
+        for worker in workers:
+            worker.terminate()
+        deadline = time.monotonic() + stop_seconds
+        for worker in workers:
+            worker.join(max(deadline - time.monotonic(), 0))
+            worker.kill()
+
+
+def _feed(pipe: Connection, gateway: "Gateway") -> None:
+    with pipe, suppress(EOFError, OSError):
+        pipe.send((gateway.source, gateway.credentials))
+        pipe.recv()  # Starting takes a while, and a key may be revoked meanwhile.
+        pipe.send(sent := gateway.keyring.keys)
+        while not pipe.poll(TICK_SECONDS):  # The worker sends nothing more, so this lasts until it has gone.
+            if gateway.keyring.keys is not sent:
+                pipe.send(sent := gateway.keyring.keys)
+
+
+def _work(pipe: Connection, listener: socket.socket, operations: socket.socket | None, metrics: Path) -> None:
+    skip_httpx_cli()
+    tune_malloc()
+    with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
+        from gateway.server.worker import Worker
+        from gateway.services import Gateway
+
+        gateway = Gateway(*pipe.recv(), reloads=False)
+        worker = Worker(gateway, operations, metrics)
+        pipe.send("ready")
+        gateway.keyring.keys = pipe.recv()
+        threading.Thread(target=_follow, args=(pipe, gateway.keyring), name="keys", daemon=True).start()
+        worker.run([listener])
+
+
+def _follow(pipe: Connection, keyring: "Keyring") -> None:
+    with suppress(EOFError, OSError):  # A worker that has lost its supervisor drains.
+        while True:
+            keyring.keys = pipe.recv()

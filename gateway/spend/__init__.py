@@ -1,1 +1,0 @@
-"""What each caller has used and spent."""

@@ -1,1 +1,0 @@
-"""What every route shares: the request lifecycle, and the kinds of response."""
