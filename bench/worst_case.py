@@ -160,7 +160,7 @@ class Bench:
         self._gateway = gateway
         self._upstream = upstream
         self.idle_mb = 0.0
-        self.patience = 140
+        self.timeout = 140
 
     async def warm_up(self) -> str:
         """What is loaded on first use is part of the idle gateway. Gives the id of a call with 100 KB of thinking."""
@@ -213,8 +213,8 @@ class Bench:
         """And how long it took to fall that far. Idle connections to Vertex close after one to two minutes."""
         started = time.monotonic()
         while (kept := self._gateway.memory_mb() - self.idle_mb) > MOST_KEPT_MB and self.idle_mb:
-            if time.monotonic() - started > self.patience:
-                self.patience = 2  # It has failed, and the rest need not wait to do the same.
+            if time.monotonic() - started > self.timeout:
+                self.timeout = 2  # It has failed, and the rest need not wait to do the same.
                 break
             await asyncio.sleep(0.1)
         return kept, time.monotonic() - started

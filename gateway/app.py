@@ -28,7 +28,7 @@ from gateway.http import openapi
 from gateway.http.endpoint import Endpoint, Lifecycle
 from gateway.http.request import Request
 from gateway.http.responses import Response, json_response
-from gateway.services import Gateway
+from gateway.services import Services
 
 # Paths with parameters are tried in order, so the busiest come first.
 ENDPOINTS = [
@@ -54,7 +54,7 @@ EXPOSED_HEADERS = [
 
 
 class Application(FastAPI):
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Services) -> None:
         super().__init__(
             openapi_url=None,
             lifespan=lambda _: gateway.running(),
@@ -82,7 +82,7 @@ class Application(FastAPI):
         return app
 
 
-def create_app(gateway: Gateway) -> FastAPI:
+def create_app(gateway: Services) -> FastAPI:
     app = Application(gateway)
     for endpoint in [*ENDPOINTS, Endpoint("GET", "/openapi.json", _openapi, "docs", open=True)]:
         app.add_endpoint(endpoint)

@@ -13,16 +13,16 @@ from gateway.routing.router import Route
 from gateway.vertex.targets import Target
 
 if TYPE_CHECKING:
-    from gateway.services import Gateway
+    from gateway.services import Services
 
 
-class Exchange:
+class RequestContext:
     """What the pipeline notes as it goes, for the reply's headers, the limits and the telemetry.
 
     Work that no client waits for, such as polling a task, has one too.
     """
 
-    def __init__(self, gateway: "Gateway", operation: str, caller: Caller = ANONYMOUS) -> None:
+    def __init__(self, gateway: "Services", operation: str, caller: Caller = ANONYMOUS) -> None:
         self.gateway = gateway
         self.operation = operation
         self.caller = caller

@@ -15,8 +15,8 @@ from gateway.auth.reloading import reloading
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
 from gateway.billing.pricing import PriceBook
-from gateway.context import Exchange
-from gateway.driver.signatures import Continuity
+from gateway.context import RequestContext
+from gateway.driver.signatures import SignatureStore
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import Load
 from gateway.media.fetcher import MediaFetcher
@@ -33,7 +33,7 @@ from gateway.vertex.transport import PoolTransport
 log = logging.getLogger(__name__)
 
 
-class Gateway:
+class Services:
     def __init__(
         self,
         source: Source,
@@ -69,7 +69,7 @@ class Gateway:
             self.store = open_store(self.store_url)
         except StoreError as error:
             raise SetupError(f"store: {error}.") from None
-        self.continuity = Continuity(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
+        self.signatures = SignatureStore(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
         self.responses = StoredResponses(self.store, settings.responses, partial(self.metrics.evicted, "responses"))
         self.ledger = Ledger(self.store)
         self.limiter = Limiter(self.store, self.ledger)
@@ -88,11 +88,11 @@ class Gateway:
             await stack.enter_async_context(self.tasks.running())
             yield
 
-    def account(self, exchange: Exchange) -> None:
-        """Called once for each exchange, when it has ended."""
-        self.limiter.release(exchange)
-        self.ledger.record(exchange)
-        self.recorder.record(exchange)
+    def account(self, context: RequestContext) -> None:
+        """Called once for each request, when it has ended."""
+        self.limiter.release(context)
+        self.ledger.record(context)
+        self.recorder.record(context)
 
 
 def own_credentials(settings: Settings) -> Credentials:

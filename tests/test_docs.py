@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.settings.root import Settings
 from gateway.settings.source import Source
 from tests.support.servers import gateway_process
@@ -57,7 +57,7 @@ def need(program):
 @pytest.mark.parametrize("code", blocks("yaml"))
 def test_settings(code, tmp_path):
     (tmp_path / "settings.yaml").write_text(code)
-    assert Gateway(Source(tmp_path / "settings.yaml", {"project": "test", "access_token": "test"})).settings
+    assert Services(Source(tmp_path / "settings.yaml", {"project": "test", "access_token": "test"})).settings
 
 
 @pytest.mark.parametrize("code", blocks("sh", starting="curl"))

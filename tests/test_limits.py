@@ -18,7 +18,7 @@ from adapters.core.errors import ApiError
 from adapters.core.parsing import ValueCounter, read_body
 from adapters.fronts import chat, messages, responses
 from adapters.fronts.responses.items import Transcript
-from adapters.planning import Options, Plan
+from adapters.planning import Plan, PlanOptions
 from adapters.planning.history import History
 from adapters.providers.translation import encode
 from adapters.schema import FittingPaused, SchemaError, fitting, violation
@@ -121,7 +121,7 @@ def test_one_call_id_restores_its_thinking_once(gateway, vertex):
 
 def plan_of(schemas, model=GEMINI_VIA_OPENAPI, progress=None):
     conversation, _ = chat.decode({"model": model, **with_tools("chat", schemas)})
-    return Plan(conversation, Catalog().find(model), Options(), progress)
+    return Plan(conversation, Catalog().find(model), PlanOptions(), progress)
 
 
 def test_references_are_written_out_up_to_a_limit_for_the_request():

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from gateway.server.demo import emulated
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 
@@ -53,11 +53,11 @@ def test_a_source_reads_its_file_once(file):
     source.load()
     file.write_text("")
     with emulated(source) as demo:
-        assert Gateway(demo).settings.locations == source.load().locations == ["eu"]
+        assert Services(demo).settings.locations == source.load().locations == ["eu"]
 
 
 def test_the_example_starts_a_gateway():
-    assert Gateway(Source(EXAMPLE, {"access_token": "test"})).router.route("gpt-4o").model.upstream == "gemini"
+    assert Services(Source(EXAMPLE, {"access_token": "test"})).router.route("gpt-4o").model.upstream == "gemini"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_the_example_starts_a_gateway():
 def test_a_mistake_is_named_with_its_place(file, text, message):
     file.write_text(text)
     with pytest.raises(SetupError) as mistake:
-        Gateway(Source(file, {"project": "test", "access_token": "test"}))
+        Services(Source(file, {"project": "test", "access_token": "test"}))
     assert message in str(mistake.value)
     assert "my-secret-key" not in str(mistake.value)
 

@@ -12,7 +12,7 @@ import orjson
 from adapters.core.errors import bad_reply
 from adapters.core.jsonio import Json
 from adapters.core.usage import Usage
-from adapters.embeddings.request import Options
+from adapters.embeddings.request import EmbeddingOptions
 from adapters.providers import upstream_errors
 from adapters.providers.gemini.usage import read_usage
 from adapters.providers.reading import count
@@ -24,7 +24,7 @@ _VALUES = re.compile(rb'"values"\s*:\s*(?=\[)')
 
 
 @dataclass(slots=True)
-class Embedded:
+class Embeddings:
     vectors: list[Vector]
     truncated: list[bool]
     usage: Usage
@@ -56,7 +56,7 @@ class ReplyReader:
         if len(unread) + len(self._outline) > _MAX_UNPACKED_BYTES:
             raise bad_reply("Vertex AI's reply is far larger than its vectors need.")
 
-    def close(self) -> Embedded:
+    def close(self) -> Embeddings:
         try:
             embedded = self._read(orjson.loads(self._outline + self._unread))
         except (ValueError, TypeError, LookupError, AttributeError):
@@ -65,15 +65,15 @@ class ReplyReader:
             raise bad_reply(f"Vertex AI sent {len(embedded.vectors)} vectors for {self._inputs} inputs.")
         return embedded
 
-    def _read(self, reply: Json) -> Embedded:
+    def _read(self, reply: Json) -> Embeddings:
         if reply.get("error"):
             raise upstream_errors.from_payload(reply)
         if "embedding" in reply:
             usage = read_usage(reply.get("usageMetadata") or {})
-            return Embedded([self._vectors[reply["embedding"]["values"]]], [bool(reply.get("truncated"))], usage)
+            return Embeddings([self._vectors[reply["embedding"]["values"]]], [bool(reply.get("truncated"))], usage)
         results = [prediction["embeddings"] for prediction in reply["predictions"]]
         statistics = [result.get("statistics") or {} for result in results]
-        return Embedded(
+        return Embeddings(
             [self._vectors[result["values"]] for result in results],
             [bool(each.get("truncated")) for each in statistics],
             Usage(input=sum(count(each, "token_count") for each in statistics)),
@@ -88,7 +88,7 @@ class ReplyReader:
         return struct.Struct(f"<{len(values)}f").pack(*values)
 
 
-def write_reply(vectors: list[Vector], options: Options, tokens: int, piece_size: int) -> Iterator[bytes]:
+def write_reply(vectors: list[Vector], options: EmbeddingOptions, tokens: int, piece_size: int) -> Iterator[bytes]:
     """OpenAI's reply, in pieces that each hold about `piece_size` bytes of vectors."""
     write = _as_base64 if options.get("encoding_format") == "base64" else _as_floats
     piece, held = [b'{"object":"list","data":['], 0

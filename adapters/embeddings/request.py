@@ -37,7 +37,7 @@ _TASK_PREFIXES: dict[Task, str] = {
 }
 
 
-class Options(TypedDict, total=False):
+class EmbeddingOptions(TypedDict, total=False):
     model: Required[str]
     dimensions: Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
     encoding_format: Literal["float", "base64"]
@@ -46,16 +46,16 @@ class Options(TypedDict, total=False):
     user: str
 
 
-class EmbeddingRequest(Options):
+class EmbeddingRequest(EmbeddingOptions):
     """Other fields are named in `x-gateway-adjusted`."""
 
     input: str | list[str] | list[int] | list[list[int]]
 
 
-def read_options(body: Json, defaults: Json, model: Model) -> tuple[Options, Adjustments]:
+def read_options(body: Json, defaults: Json, model: Model) -> tuple[EmbeddingOptions, Adjustments]:
     fields = _fields(defaults) | _fields(body)
     fields.pop("input", None)
-    options = validate(Options, fields)
+    options = validate(EmbeddingOptions, fields)
     most = model.profile.dimensions
     if model.entry and most and options.get("dimensions", 0) > most:
         raise invalid(f"{model.id} gives at most {most} dimensions.", "dimensions", "invalid_value")
@@ -104,7 +104,7 @@ def batches(texts: list[str], profile: Profile) -> list[range]:
     return [*found, range(start, len(texts))]
 
 
-def encode(texts: list[str], options: Options, profile: Profile) -> Json:
+def encode(texts: list[str], options: EmbeddingOptions, profile: Profile) -> Json:
     # Vertex's refusal would not say which of several inputs is too long. Its report of a cut does.
     config: Json = {"autoTruncate": len(texts) > 1 or options.get("auto_truncate", False)}
     if "dimensions" in options:

@@ -1,5 +1,5 @@
 """Fits a conversation to a model's profile, so that a provider has only to spell it."""
 
-from adapters.planning.plan import Options, Plan
+from adapters.planning.plan import Plan, PlanOptions
 
-__all__ = ["Options", "Plan"]
+__all__ = ["Plan", "PlanOptions"]

@@ -16,7 +16,7 @@ from adapters.schema import Fitter, Progress
 
 
 @dataclass(slots=True)
-class Options:
+class PlanOptions:
     """What the gateway, not the client, decides."""
 
     location: str = "global"
@@ -33,7 +33,7 @@ class Options:
 
 class Plan:
     def __init__(
-        self, conversation: Conversation, model: Model, options: Options, progress: Progress | None = None
+        self, conversation: Conversation, model: Model, options: PlanOptions, progress: Progress | None = None
     ) -> None:
         """Raises ApiError if the model cannot take the conversation. With `progress`, it may raise FittingPaused."""
         self.conversation = conversation

@@ -46,7 +46,7 @@ class Reader(ABC):
         self.plan = plan
         self.first_choice = first_choice
         self.output = Output([])
-        self.sequel: Callable[[Json], Json] | None = None
+        self.continuation: Callable[[Json], Json] | None = None
         """After `close`, if the reply goes on in another call: makes that call's body from the first one's."""
 
     @abstractmethod
@@ -61,8 +61,8 @@ class Reader(ABC):
         """As last reported."""
 
     def resume(self) -> None:
-        """Get ready for the sequel's reply."""
-        self.sequel = None
+        """Get ready for the continuation's reply."""
+        self.continuation = None
 
 
 class Choice:

@@ -15,7 +15,7 @@ from gateway.settings.keys import Period
 from gateway.store import Add, Counters, Index, Operation, Range, Store, Trim, Unindex
 
 if TYPE_CHECKING:
-    from gateway.context import Exchange
+    from gateway.context import RequestContext
 
 NANO = 10**9
 """Money is counted in billionths of a dollar, so that sums are exact."""
@@ -44,7 +44,7 @@ class Balance:
 
 
 class Ledger:
-    """`record` counts an exchange in the background. `reserve`, `release` and `charge` write nothing: they give
+    """`record` counts a request in the background. `reserve`, `release` and `charge` write nothing: they give
     operations for the caller's own batch, so that money moves in the same atomic step as a task's state."""
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
@@ -72,10 +72,10 @@ class Ledger:
     def charge(
         self, caller_name: str, model_label: str, usage: Usage, cost: float | None, least_cost: float
     ) -> list[Operation]:
-        """Count one request today. The costs are as `Exchange` has them. `label_of` gives a model's label.
+        """Count one request today. The costs are as `RequestContext` has them. `label_of` gives a model's label.
 
         Each application counts, so guard the batch with `expect`, and set `charged_elsewhere` on the
-        exchanges of the same work.
+        contexts of the same work.
         """
         now, tokens = self.clock(), _count(usage.total)
         increments = [
@@ -86,20 +86,20 @@ class Ledger:
         ]
         return [*(Add(*each) for each in increments), _listing(caller_name, int(now // DAY))]
 
-    def record(self, exchange: "Exchange") -> None:
-        """Count an exchange that was admitted and went to Vertex, or that used anything."""
-        usage, cost, target = exchange.usage, exchange.cost, exchange.target
-        if exchange.charged_elsewhere or (usage is None and not (exchange.route and target)):
+    def record(self, context: "RequestContext") -> None:
+        """Count a request that was admitted and went to Vertex, or that used anything."""
+        usage, cost, target = context.usage, context.cost, context.target
+        if context.charged_elsewhere or (usage is None and not (context.route and target)):
             return
-        name, settings, now = exchange.caller.name, exchange.caller.settings, self.clock()
+        name, settings, now = context.caller.name, context.caller.settings, self.clock()
         if usage is None:
             usage, cost = Usage(), 0
-        self.soon.add(*_usage_row(name, label_of(exchange), usage, cost, now))
+        self.soon.add(*_usage_row(name, label_of(context), usage, cost, now))
         if self._listed.get(name) != (minute := int(now // 60)):  # Not once a day: the store may lose its data.
             self._listed[name] = minute
             self.soon.mark(_listing(name, int(now // DAY)))
-        if exchange.least_cost:
-            (self.at_once if settings.budgets else self.soon).add(*_spend(name, exchange.least_cost, now))
+        if context.least_cost:
+            (self.at_once if settings.budgets else self.soon).add(*_spend(name, context.least_cost, now))
         if settings.tokens_per_minute and (tokens := _count(usage.total)):
             self.at_once.add(windows.total(name, "tokens", tokens, now))
             self.soon.add(windows.split(name, "tokens", tokens, now))
@@ -127,10 +127,10 @@ class Ledger:
         await asyncio.gather(self.at_once.close(), self.soon.close())
 
 
-def label_of(exchange: "Exchange") -> str:
+def label_of(context: "RequestContext") -> str:
     """The catalogue's name for the model that served, else the alias, else `other`: never a client's own text."""
-    served = exchange.target.model.entry if exchange.target else None
-    return served or (exchange.route.label if exchange.route else "other")
+    served = context.target.model.entry if context.target else None
+    return served or (context.route.label if context.route else "other")
 
 
 def usage_key(caller: str, day: str) -> str:

@@ -18,7 +18,7 @@ from gateway.settings.keys import Unit
 from gateway.store import Add, Count, Counters, Index, Operation, Store, StoreError, Trim, Unindex
 
 if TYPE_CHECKING:
-    from gateway.context import Exchange
+    from gateway.context import RequestContext
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ BUSY = "concurrency_limit_exceeded"
 
 
 @dataclass(slots=True)
-class Standing:
+class LimitUsage:
     """A caller's use of its limits, leaving out the request that asks."""
 
     now: float
@@ -54,22 +54,22 @@ class Limiter:
         self._store = store
         self._ledger = ledger
         self._slots: dict[str, str] = {}
-        """The index that each running exchange is in, by its id."""
+        """The index that each running request is in, by its id."""
         self._splits: dict[str, Split] = {}
         self._wary_until: dict[str, float] = {}
         self._store_is_down = False
 
-    async def admit(self, exchange: "Exchange") -> None:
+    async def admit(self, context: "RequestContext") -> None:
         while True:
-            if self._ledger.clock() < self._wary_until.get(exchange.caller.name, 0):
-                await self.look(exchange)
-            if await self._take(exchange):
+            if self._ledger.clock() < self._wary_until.get(context.caller.name, 0):
+                await self.look(context)
+            if await self._take(context):
                 return
 
-    def release(self, exchange: "Exchange") -> None:
-        key = self._slots.pop(exchange.id, None)
+    def release(self, context: "RequestContext") -> None:
+        key = self._slots.pop(context.id, None)
         if key and self._ledger.at_once.unsent_marks < MAX_WAITING_RELEASES:
-            self._ledger.at_once.mark(Unindex(key, exchange.id))
+            self._ledger.at_once.mark(Unindex(key, context.id))
 
     @asynccontextmanager
     async def renewing(self) -> AsyncIterator[None]:
@@ -89,36 +89,36 @@ class Limiter:
                 with suppress(StoreError):
                     await self._store.batch(*leases, *(Trim(key, high=now) for key in set(self._slots.values())))
 
-    async def look(self, exchange: "Exchange") -> None:
+    async def look(self, context: "RequestContext") -> None:
         """Refuse a caller that is at a limit, and take nothing from one that is not."""
         for pause in (0, RELEASE_GRACE):
             await asyncio.sleep(pause)
-            standing = await self._read(exchange, take=False)
-            if (refusal := _refusal(exchange.caller, standing)) is None:
+            usage = await self._read(context, take=False)
+            if (refusal := _refusal(context.caller, usage)) is None:
                 return
-            self._wary_until[exchange.caller.name] = standing.now + WARY_SECONDS
+            self._wary_until[context.caller.name] = usage.now + WARY_SECONDS
             if pause or refusal.code != BUSY:
-                exchange.reply_headers |= _headers(exchange.caller, standing)
+                context.reply_headers |= _headers(context.caller, usage)
                 raise refusal
 
-    async def _take(self, exchange: "Exchange") -> bool:
-        caller = exchange.caller
-        standing = await self._read(exchange, take=True)
-        if _refusal(caller, standing):
+    async def _take(self, context: "RequestContext") -> bool:
+        caller = context.caller
+        usage = await self._read(context, take=True)
+        if _refusal(caller, usage):
             self._wary_until[caller.name] = self._ledger.clock() + WARY_SECONDS
             if caller.settings.requests_per_minute:
-                self._ledger.at_once.add(windows.total(caller.name, "requests", -1, standing.now))
-            self.release(exchange)
+                self._ledger.at_once.add(windows.total(caller.name, "requests", -1, usage.now))
+            self.release(context)
             await self._ledger.at_once.flush()
             return False
         if caller.settings.requests_per_minute:
-            self._ledger.soon.add(windows.split(caller.name, "requests", 1, standing.now))
-            standing.used["requests"] += 1
-        exchange.reply_headers |= _headers(caller, standing)
+            self._ledger.soon.add(windows.split(caller.name, "requests", 1, usage.now))
+            usage.used["requests"] += 1
+        context.reply_headers |= _headers(caller, usage)
         return True
 
-    async def _read(self, exchange: "Exchange", *, take: bool) -> Standing:
-        caller, standing = exchange.caller, Standing(now := self._ledger.clock())
+    async def _read(self, context: "RequestContext", *, take: bool) -> LimitUsage:
+        caller, usage = context.caller, LimitUsage(now := self._ledger.clock())
         name, settings = caller.name, caller.settings
         reads: list[Operation] = []
         writes: list[Operation] = []
@@ -126,9 +126,9 @@ class Limiter:
             minutes = (int(now // 60) - 1, int(now // 60))
             keys = [windows.totals_key(name, minute) for minute in minutes]
             reads += map(Counters, keys)
-            standing.used = {unit: sum([self._ledger.at_once.unsent(key, unit) for key in keys]) for unit in rates}
+            usage.used = {unit: sum([self._ledger.at_once.unsent(key, unit) for key in keys]) for unit in rates}
             if (split := self._splits.get(name)) and split.second == int(now):
-                standing.split = split
+                usage.split = split
             else:
                 reads += [Counters(windows.split_key(name, minute)) for minute in minutes]
             if take and "requests" in rates:
@@ -136,8 +136,8 @@ class Limiter:
         if settings.concurrency:
             reads.append(Count(key := f"running:{name}", low=now))
             if take:
-                self._slots[exchange.id] = key  # Before the wait, in which the request may be cancelled.
-                writes.append(_lease(key, exchange.id, now))
+                self._slots[context.id] = key  # Before the wait, in which the request may be cancelled.
+                writes.append(_lease(key, context.id, now))
         if settings.budgets:
             operations, balances = self._ledger.read_balances(caller, now)
             reads += operations
@@ -145,15 +145,15 @@ class Limiter:
         results = iter((await self._batch(*reads, *writes))[: len(reads)])
         if rates:
             before, current = next(results), next(results)
-            if standing.split is None:
-                standing.split = self._splits[name] = Split.read(next(results) | next(results), int(now))
+            if usage.split is None:
+                usage.split = self._splits[name] = Split.read(next(results) | next(results), int(now))
             for unit in rates:
-                standing.used[unit] += before.get(unit, 0) + current.get(unit, 0) - standing.split.gone[unit]
+                usage.used[unit] += before.get(unit, 0) + current.get(unit, 0) - usage.split.gone[unit]
         if settings.concurrency:
-            standing.running = next(results)
+            usage.running = next(results)
         if settings.budgets:
-            standing.balances = balances(list(results))
-        return standing
+            usage.balances = balances(list(results))
+        return usage
 
     async def _batch(self, *operations: Operation) -> list[Any]:
         try:
@@ -172,20 +172,20 @@ def _lease(key: str, holder: str, now: float) -> Index:
     return Index(key, holder, now + LEASE_SECONDS, 2 * LEASE_SECONDS)
 
 
-def _refusal(caller: Caller, standing: Standing) -> ApiError | None:
-    for balance in standing.balances:
+def _refusal(caller: Caller, usage: LimitUsage) -> ApiError | None:
+    for balance in usage.balances:
         if not balance.remaining:
-            return _out_of_budget(caller, balance, standing.now)
+            return _out_of_budget(caller, balance, usage.now)
     waits = [
-        (standing.split.when_freed(unit, standing.used[unit] - limit + 1) - standing.now, unit, limit)
+        (usage.split.when_freed(unit, usage.used[unit] - limit + 1) - usage.now, unit, limit)
         for unit, limit in caller.settings.rates.items()
-        if standing.split and standing.used[unit] >= limit
+        if usage.split and usage.used[unit] >= limit
     ]
     if waits:
         wait, unit, limit = max(waits)
         message = f"Rate limit reached for {caller.name}: {limit} {unit} per minute. Try again in {math.ceil(wait)}s."
         return ApiError(429, message, "rate_limit_exceeded", retry_after=wait)
-    if (most := caller.settings.concurrency) and standing.running >= most:
+    if (most := caller.settings.concurrency) and usage.running >= most:
         message = f"Rate limit reached for {caller.name}: {most} at a time. Try again when a request has ended."
         return ApiError(429, message, BUSY, retry_after=1)
     return None
@@ -206,11 +206,11 @@ def _dollars(amount: int) -> str:
     return f"{amount / NANO:.9f}".rstrip("0").rstrip(".")
 
 
-def _headers(caller: Caller, standing: Standing) -> dict[str, str]:
+def _headers(caller: Caller, usage: LimitUsage) -> dict[str, str]:
     headers = {}
     for unit, limit in caller.settings.rates.items():
-        used = standing.used[unit]
-        is_empty_in = standing.split.when_freed(unit, used) - standing.split.second if used and standing.split else 0
+        used = usage.used[unit]
+        is_empty_in = usage.split.when_freed(unit, used) - usage.split.second if used and usage.split else 0
         headers[f"x-ratelimit-limit-{unit}"] = str(limit)
         headers[f"x-ratelimit-remaining-{unit}"] = str(max(limit - used, 0))
         headers[f"x-ratelimit-reset-{unit}"] = f"{is_empty_in}s"

@@ -65,7 +65,7 @@ def _read(name: str) -> Json:
 def _explain(given: Json, api: str | None, source: Source) -> Json:
     import asyncio
 
-    from gateway.apis.explain.explanation import Rehearsal, api_of
+    from gateway.apis.explain.explanation import DryRun, api_of
     from gateway.auth.keys import LOCAL, Keyring
     from gateway.guard.identity import IdentityGuard
     from gateway.http.fronts import model_name, resolved
@@ -74,8 +74,8 @@ def _explain(given: Json, api: str | None, source: Source) -> Json:
     settings = source.load()
     router = Router(settings, settings.project or "PROJECT")
     body, route = resolved(given, router.route(model_name(given)), router)
-    rehearsal = Rehearsal(route, LOCAL, settings, IdentityGuard(settings.identity) if Keyring(settings) else None)
-    return asyncio.run(rehearsal.explain(body, api_of(body, api)))
+    dry_run = DryRun(route, LOCAL, settings, IdentityGuard(settings.identity) if Keyring(settings) else None)
+    return asyncio.run(dry_run.explain(body, api_of(body, api)))
 
 
 def _show(explanation: Json) -> None:

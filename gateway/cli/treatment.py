@@ -6,7 +6,7 @@ from adapters.catalog import Model
 from adapters.core.errors import ApiError
 from adapters.core.jsonio import Json
 from adapters.fronts import chat
-from adapters.planning import Options, Plan
+from adapters.planning import Plan, PlanOptions
 from adapters.providers.translation import encode
 
 Treatment = Literal["honoured", "emulated", "adjusted", "refused"]
@@ -38,7 +38,7 @@ def treatments(model: Model) -> dict[str, Treatment]:
 def _treatment(model: Model, fields: Json) -> Treatment:
     conversation, _ = chat.decode({"model": model.id, "messages": [{"role": "user", "content": "Hello"}], **fields})
     try:
-        encode(plan := Plan(conversation, model, Options()))
+        encode(plan := Plan(conversation, model, PlanOptions()))
     except ApiError:
         return "refused"
     if plan.adjustments:

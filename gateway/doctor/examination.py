@@ -11,7 +11,7 @@ from gateway.doctor.probes import Trial, prove_access
 from gateway.routing.clock import today
 from gateway.routing.router import Route
 from gateway.server.start import temporary_folder
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.settings.source import Source
 from gateway.vertex.targets import Target
 
@@ -50,11 +50,11 @@ async def examine(source: Source, names: list[str], consent: Callable[[str], boo
 
 
 @asynccontextmanager
-async def _private_gateway(source: Source) -> AsyncIterator[Gateway]:
+async def _private_gateway(source: Source) -> AsyncIterator[Services]:
     """It has a store of its own and no background work, so it cannot disturb a gateway that is serving."""
     with temporary_folder("doctor") as folder:
         flags = {"store": f"sqlite:///{folder}/store.db", "retries": {"attempts": 2, "max_wait_seconds": 5}}
-        gateway = Gateway(source.with_flags(flags))
+        gateway = Services(source.with_flags(flags))
         try:
             yield gateway
         finally:
@@ -62,7 +62,7 @@ async def _private_gateway(source: Source) -> AsyncIterator[Gateway]:
             await gateway.store.close()
 
 
-def _configured(gateway: Gateway) -> list[str]:
+def _configured(gateway: Services) -> list[str]:
     """With none configured, the cheapest Gemini model that every location serves."""
     if names := [name for name, alias in gateway.router.aliases.items() if alias.model or "*" not in name]:
         return names
@@ -77,7 +77,7 @@ def _configured(gateway: Gateway) -> list[str]:
     return [min(rates, key=rates.__getitem__)]
 
 
-async def _probe(gateway: Gateway, route: Route, target: Target) -> Finding:
+async def _probe(gateway: Services, route: Route, target: Target) -> Finding:
     profile = target.model.profile
     name = f"{target.model.id} in {target.location}"
     if target.project != gateway.router.project:
@@ -92,7 +92,7 @@ async def _probe(gateway: Gateway, route: Route, target: Target) -> Finding:
     return finding
 
 
-async def _test_live(gateway: Gateway, routes: dict[Target, Route], consent: Callable[[str], bool]) -> list[Finding]:
+async def _test_live(gateway: Services, routes: dict[Target, Route], consent: Callable[[str], bool]) -> list[Finding]:
     """Each model is tested once, in the first location that answered."""
     first: dict[str, Target] = {}
     for target in routes:

@@ -37,7 +37,7 @@ def estimate(prices: PriceBook, targets: list[Target]) -> str:
 
 async def text(trial: Trial, *, stream: bool = False) -> str:
     await _answer(trial, [_user("Say hello in five words.")], stream=stream)
-    usage = trial.exchange.usage
+    usage = trial.context.usage
     if not usage or usage.estimated or not usage.output:
         raise _wrong("The reply did not report its usage.")
     return f"{usage.input} tokens in, {usage.output} out"
@@ -58,7 +58,7 @@ async def tool_loop(trial: Trial) -> str:
     messages.append({"role": "assistant", "content": choice["message"]["content"], "tool_calls": calls})
     messages += [{"role": "tool", "tool_call_id": call["id"], "content": _CODE} for call in calls]
     answer = await _answer(trial, messages, tools=tools)
-    if lost := trial.exchange.adjustments.get("thinking"):
+    if lost := trial.context.adjustments.get("thinking"):
         raise _wrong(f"Signed thinking did not survive the loop: {lost}.")
     if _CODE not in answer:
         raise _wrong("The answer does not have the tool's result in it.")

@@ -9,12 +9,12 @@ from adapters.core.jsonio import Json, read_object
 from adapters.core.usage import Usage
 from adapters.fronts import chat
 from gateway.auth.keys import LOCAL
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.doctor.findings import POLICY, Finding, failed
 from gateway.driver.translated import converse
 from gateway.pipeline import steps as pipeline
 from gateway.routing.router import Route
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
@@ -30,20 +30,20 @@ _PROBES: dict[str, tuple[Json, str]] = {
 class Trial:
     """One check of one target. No fallback may stand in for it."""
 
-    def __init__(self, gateway: Gateway, route: Route, target: Target) -> None:
+    def __init__(self, gateway: Services, route: Route, target: Target) -> None:
         self.target = target
-        self.exchange = Exchange(gateway, "doctor", LOCAL)
+        self.context = RequestContext(gateway, "doctor", LOCAL)
         self.route = replace(route, model=target.model, tiers=[[(target, 1)]])
 
     async def chat(self, messages: list[Json], **fields: object) -> Json:
         """The completion's one choice, with a stream folded."""
         conversation, request = chat.decode({"model": self.target.model.id, "messages": messages, **fields})
-        events = [event async for batch in converse(self.exchange, self.route, conversation) for event in batch]
+        events = [event async for batch in converse(self.context, self.route, conversation) for event in batch]
         choice: Json = chat.ChatWriter(request, "doctor", 0).plain(events)["choices"][0]
         return choice
 
     async def run(self, name: str, test: Callable[["Trial"], Awaitable[str]], seconds: float) -> Finding:
-        exchange = self.exchange
+        context = self.context
         try:
             async with asyncio.timeout(seconds):
                 finding = Finding(name, "ok", await test(self))
@@ -52,12 +52,12 @@ class Trial:
         except TimeoutError:
             finding = failed(name, ApiError(504, f"Vertex AI gave no answer in {seconds:g} s.", "upstream_timeout"))
         else:
-            for _, passed_by in exchange.failures:
+            for _, passed_by in context.failures:
                 if (denial := failed(name, passed_by)).cause == POLICY:
                     finding = replace(denial, status="warn", detail=f"Emulated by the gateway. {denial.detail}")
-        if finding.fix and (member := exchange.gateway.vertex.member(self.target)):
+        if finding.fix and (member := context.gateway.vertex.member(self.target)):
             finding.fix = finding.fix.replace("MEMBER", member)
-        finding.cost = exchange.cost if exchange.usage else 0
+        finding.cost = context.cost if context.usage else 0
         return finding
 
 
@@ -84,10 +84,10 @@ class Probe(pipeline.Call[None]):
 async def prove_access(trial: Trial) -> str:
     model = trial.target.model
     if model.profile.kind == "embedding":
-        await pipeline.complete(trial.exchange, trial.route, Probe(model.profile.embedding_verb))
+        await pipeline.complete(trial.context, trial.route, Probe(model.profile.embedding_verb))
         return "embedded one word"
     if model.upstream == "gemini":
-        await pipeline.complete(trial.exchange, trial.route, Probe("countTokens"))
+        await pipeline.complete(trial.context, trial.route, Probe("countTokens"))
         return "counted tokens"
     # Counting Claude's tokens would pass with no quota, which is how new projects begin.
     await trial.chat([{"role": "user", "content": "Hi"}], max_tokens=1)

@@ -63,7 +63,7 @@ class ClaudeCall(RelayedCall):
         url = target.url(self._version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
         return self._outbound(url, body, {"anthropic-beta": ",".join(self._betas)} if self._betas else None)
 
-    def amend(self, error: ApiError) -> bool:
+    def recover(self, error: ApiError) -> bool:
         if error.status != 400:
             return False
         if refused := claude.refused_betas(error.message, self._betas):
@@ -96,7 +96,7 @@ class AnthropicCall(ClaudeCall):
             self._meter = RequiredCallMeter(self._must_call)
         return outbound
 
-    def amend(self, error: ApiError) -> bool:
+    def recover(self, error: ApiError) -> bool:
         if error.status == 400 and not self._is_unsigned and SIGNATURE_REJECTED.search(error.message):
             if UNBOUND in error.message and not self._is_unbound:
                 self._is_unbound = True
@@ -104,7 +104,7 @@ class AnthropicCall(ClaudeCall):
                 self._is_unsigned = True
             self._request.continuity_misses += 1
             return True
-        return super().amend(error)
+        return super().recover(error)
 
     def affinity(self) -> bytes:
         return opening_of(self._body)

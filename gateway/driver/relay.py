@@ -8,7 +8,7 @@ from adapters.core.jsonio import Json, dumps
 from adapters.core.usage import Usage
 from adapters.providers.gemini.passthrough import protected
 from adapters.providers.meter import Meter
-from gateway.driver.translated import AFFINITY_CHARACTERS, FLEX_PATIENCE
+from gateway.driver.translated import AFFINITY_CHARACTERS, FLEX_READ_TIMEOUT
 from gateway.http.request import Request
 from gateway.http.responses import EventStream, Response
 from gateway.pipeline import steps as pipeline
@@ -45,7 +45,7 @@ class RelayedCall(pipeline.Call[bytes]):
                 headers[name] = given.strip().lower()
                 if not values.fullmatch(headers[name]):
                     raise invalid(f"The header {name} must match {values.pattern}.")
-        return Outbound(url, body, headers, patience=FLEX_PATIENCE if headers.get(_TIER) == "flex" else 0)
+        return Outbound(url, body, headers, read_timeout=FLEX_READ_TIMEOUT if headers.get(_TIER) == "flex" else 0)
 
     async def read(self, reply: Reply) -> AsyncGenerator[bytes]:
         meter = self._meter

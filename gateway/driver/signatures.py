@@ -26,7 +26,7 @@ RECORD_NOT_FOUND = "the record of an earlier turn was not found"
 log = logging.getLogger(__name__)
 
 
-class Continuity:
+class SignatureStore:
     """If the store is down, turns go unrestored and the providers' adapters degrade."""
 
     def __init__(

@@ -14,12 +14,12 @@ from adapters.core.events import ChoiceEvent, Event, Signed, Totals
 from adapters.core.jsonio import Json
 from adapters.core.signed import BINDING_BETA, UNBOUND
 from adapters.core.usage import Usage
-from adapters.planning import Options, Plan
+from adapters.planning import Plan, PlanOptions
 from adapters.planning.media import all_media, exceeds_gemini_links, must_fetch
 from adapters.providers.translation import Translation, encode
 from adapters.schema import FittingPaused, Progress
 from gateway.concurrency import parallel
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.driver.signatures import RECORD_NOT_FOUND, last_anchor
 from gateway.driver.stowage import Reread, Stowage
 from gateway.pipeline import steps as pipeline
@@ -27,7 +27,7 @@ from gateway.routing.router import Route
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
-FLEX_PATIENCE = 1800
+FLEX_READ_TIMEOUT = 1800
 AFFINITY_CHARACTERS = 4096
 SIGNATURE_REJECTED = re.compile(
     r"thought.signature|Base64 decoding failed|Invalid `(signature|data)`|bound to a different conversation"
@@ -55,7 +55,7 @@ class Shared:
 class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
     def __init__(
         self,
-        exchange: Exchange,
+        context: RequestContext,
         route: Route,
         conversation: Conversation,
         choice: int = 0,
@@ -64,22 +64,22 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         shared: "Shared | None" = None,
     ) -> None:
         self.used = Usage()
-        """By the last attempt, and the calls whose sequel it is."""
+        """By the last attempt, and the calls whose continuation it is."""
         self._used_before: Usage | None = None
         self.translation: Translation
-        self._exchange = exchange
+        self._context = context
         self._route = route
         self._conversation = conversation
         self._shared = shared
         self._previous_turn = last_anchor(conversation)  # Before the messages are stowed.
         self._stowage = Stowage(conversation, reread)
         self._choice = choice
-        self._options = Options("", exchange.gateway.settings.labels, route.alias.prompt_cache, count)
+        self._options = PlanOptions("", context.gateway.settings.labels, route.alias.prompt_cache, count)
         self._vertex_cannot_fetch = False
-        self._sequel: Callable[[Json], Json] | None = None
+        self._continuation: Callable[[Json], Json] | None = None
         """Makes the body from the first one, once the reply goes on in another call."""
         self._first_body: Json | None = None
-        """Kept for sequels if another choice's call could change the conversation, by fetching its media."""
+        """Kept for continuations if another choice's call could change the conversation, by fetching its media."""
         self._has_ended = False
 
     async def build(self, target: Target) -> Outbound:
@@ -89,24 +89,27 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         self._options.location = target.location
         encoded = await (self._encode(target) if self._shared is None else self._encode_once(target, self._shared))
         self._stowage.stow()
-        if self._sequel:  # It keeps the reader that holds the reply so far.
-            body = self._sequel(self._first_body or encoded.first_body or encoded.body or {})
-            return Outbound(encoded.url, body, encoded.headers, patience=encoded.patience)
+        if self._continuation:  # It keeps the reader that holds the reply so far.
+            body = self._continuation(self._first_body or encoded.first_body or encoded.body or {})
+            return Outbound(encoded.url, body, encoded.headers, read_timeout=encoded.read_timeout)
         self.translation = Translation(encoded.plan, self._choice)
         self._first_body = encoded.first_body
-        self._exchange.adjustments = encoded.plan.adjustments
-        if self._exchange.continuity_misses:
-            self._exchange.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
+        self._context.adjustments = encoded.plan.adjustments
+        if self._context.continuity_misses:
+            self._context.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
         return encoded
 
     async def _encode(self, target: Target) -> Encoded:
         conversation = protected(self._conversation, self._route, target)
         # Other choices share the plan, and must not see this call's later changes to its options.
         options = self._options if self._shared is None else replace(self._options)
-        plan = await plan_in_turns(conversation, target.model, options, self._exchange.take_turn)
+        plan = await plan_in_turns(conversation, target.model, options, self._context.take_turn)
         request = encode(plan)
-        url, patience = target.url(request.version, request.resource), FLEX_PATIENCE if plan.tier == "flex" else 0
-        return Encoded(url, request.body, plan.headers, patience=patience, plan=plan)
+        url, read_timeout = (
+            target.url(request.version, request.resource),
+            FLEX_READ_TIMEOUT if plan.tier == "flex" else 0,
+        )
+        return Encoded(url, request.body, plan.headers, read_timeout=read_timeout, plan=plan)
 
     async def _encode_once(self, target: Target, shared: "Shared") -> Encoded:
         options = self._options
@@ -120,7 +123,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
     async def read(self, reply: Reply) -> AsyncGenerator[list[ChoiceEvent]]:
         translation = self.translation
         events: list[ChoiceEvent] = []
-        self.repeatable = not self._sequel  # From here on, the reader holds part of this attempt.
+        self.repeatable = not self._continuation  # From here on, the reader holds part of this attempt.
         if not self._conversation.stream:
             events = translation.feed(await reply.read())
         else:
@@ -139,7 +142,7 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
         self._has_ended = True
         for event in events:
             if type(event) is Signed:
-                await self._exchange.gateway.continuity.remember(self._exchange.caller.name, event, self._previous_turn)
+                await self._context.gateway.signatures.remember(self._context.caller.name, event, self._previous_turn)
         yield events
 
     def usage(self, *, abandoned: bool) -> Usage | None:
@@ -152,17 +155,17 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
             self.used = self._used_before + usage if self._used_before else usage
         return usage
 
-    def amend(self, error: ApiError) -> bool:
+    def recover(self, error: ApiError) -> bool:
         options = self._options
-        if error.status != 400 or self._sequel:
+        if error.status != 400 or self._continuation:
             return False
         plan = self.translation.plan
         if UNBOUND in error.message and not options.unbound and BINDING_BETA in plan.profile.betas:
             options.unbound = True
-            self._exchange.continuity_misses += 1
+            self._context.continuity_misses += 1
         elif not options.unsigned and (SIGNATURE_REJECTED.search(error.message) or plan.drops_unbound_thinking):
             options.unsigned = True
-            self._exchange.continuity_misses += not options.unbound
+            self._context.continuity_misses += not options.unbound
         elif not options.unconstrained and _SCHEMAS_REFUSED.search(error.message):
             options.unconstrained = True
         elif not self._vertex_cannot_fetch and _FETCH_FAILED.search(error.message):
@@ -180,11 +183,11 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
                 break
         return (self._conversation.cache_key or "".join(opening)).encode()
 
-    def take_sequel(self) -> bool:
+    def take_continuation(self) -> bool:
         reader = self.translation.reader
-        if reader.sequel is None:
+        if reader.continuation is None:
             return False
-        self._sequel = reader.sequel
+        self._continuation = reader.continuation
         self._used_before = self.used
         reader.resume()
         self.repeatable = True
@@ -195,23 +198,23 @@ class TranslatedCall(pipeline.Call[list[ChoiceEvent]]):
             self._stowage.keep_unpacked()
             fetch_all = self._vertex_cannot_fetch or exceeds_gemini_links(self._conversation)
             wanted = [media for media in linked if must_fetch(media, model, vertex_failed=fetch_all)]
-            await self._exchange.gateway.media.inline(wanted, self._exchange.hold)
+            await self._context.gateway.media.inline(wanted, self._context.hold)
 
 
 async def converse(
-    exchange: Exchange, route: Route, conversation: Conversation, reread: Reread | None = None
+    context: RequestContext, route: Route, conversation: Conversation, reread: Reread | None = None
 ) -> AsyncGenerator[list[Event]]:
     """The reply's events, in batches, ending with `Totals`. The caller has been admitted to the route."""
-    await restore(exchange, conversation)
+    await restore(context, conversation)
     count = conversation.n if has_candidates(conversation, route) else 1
     firsts = range(0, conversation.n, count)
     reread, shared = (reread, None) if len(firsts) == 1 else (None, Shared())
-    calls = [TranslatedCall(exchange, route, conversation, first, count, reread, shared) for first in firsts]
+    calls = [TranslatedCall(context, route, conversation, first, count, reread, shared) for first in firsts]
     if len(calls) == 1:
-        batches = pipeline.run(exchange, route, calls[0])
+        batches = pipeline.run(context, route, calls[0])
     else:
         await calls[0].fetch_media(route.model)  # Once for them all.
-        batches = parallel.merge([pipeline.run(exchange, route, call) for call in calls])
+        batches = parallel.merge([pipeline.run(context, route, call) for call in calls])
     async with aclosing(batches):
         try:
             async for batch in batches:
@@ -219,14 +222,14 @@ async def converse(
         except ApiError as error:
             error.param = error.param and conversation.name_of(error.param)
             raise
-    yield [Totals(sum([call.used for call in calls[1:]], calls[0].used), exchange.cost)]
+    yield [Totals(sum([call.used for call in calls[1:]], calls[0].used), context.cost)]
 
 
-async def restore(exchange: Exchange, conversation: Conversation) -> None:
+async def restore(context: RequestContext, conversation: Conversation) -> None:
     """Give the conversation its signed thinking, and count what it holds beyond the request's body."""
-    exchange.hold(conversation.embedded.size)
-    exchange.continuity_misses += await exchange.gateway.continuity.restore(
-        exchange.caller.name, conversation, exchange.hold
+    context.hold(conversation.embedded.size)
+    context.continuity_misses += await context.gateway.signatures.restore(
+        context.caller.name, conversation, context.hold
     )
 
 
@@ -238,7 +241,7 @@ def protected(conversation: Conversation, route: Route, target: Target) -> Conve
 
 
 async def plan_in_turns(
-    conversation: Conversation, model: Model, options: Options, take_turn: Callable[[], Awaitable[None]]
+    conversation: Conversation, model: Model, options: PlanOptions, take_turn: Callable[[], Awaitable[None]]
 ) -> Plan:
     """Hundreds of schemas that are new take too long to fit at one go."""
     progress: Progress = {}

@@ -9,7 +9,7 @@ from gateway.concurrency.turns import Turns
 from gateway.settings.limits import Limits
 
 if TYPE_CHECKING:
-    from gateway.context import Exchange
+    from gateway.context import RequestContext
     from gateway.http.request import Request
 
 Hold = Callable[[int], None]
@@ -31,7 +31,7 @@ class Load:
         self._most_bytes = int(limits.in_flight_mb * 1024 * 1024)
         self._requests_of: Counter[str] = Counter()
         self._bytes_of: Counter[str] = Counter()
-        self._oversized: set[Exchange] = set()
+        self._oversized: set[RequestContext] = set()
         """Those that hold more than half the room."""
 
     def enter(self, request: "Request") -> None:
@@ -48,32 +48,32 @@ class Load:
             self.requests.remove(request)
             self._requests_of[request.caller.name] -= 1
 
-    def require_room(self, exchange: "Exchange", size: int) -> None:
+    def require_room(self, context: "RequestContext", size: int) -> None:
         """Raises a 503 unless it may hold this many bytes more.
 
         The largest request counts for at most half the room, so any legal one can run, and others beside it.
         """
-        half, name = self._most_bytes // 2, exchange.caller.name
+        half, name = self._most_bytes // 2, context.caller.name
         if self.bytes + size <= half:
             return
-        own = exchange.held + size
+        own = context.held + size
         largest, holder = max([(own, name), *((each.held, each.caller.name) for each in self._oversized)])
         excess = max(largest - half, 0)
         free = self._most_bytes - (self.bytes + size - excess)
         callers = self._bytes_of[name] + size
         is_over_share = callers > own and callers - (excess if holder == name else 0) > SHARE * free
-        if free < 0 or (is_over_share and _has_other_callers(exchange)):
+        if free < 0 or (is_over_share and _has_other_callers(context)):
             raise _overloaded("in_flight_mb", is_full=free < 0)
 
-    def count(self, exchange: "Exchange", size: int) -> None:
+    def count(self, context: "RequestContext", size: int) -> None:
         """Note that it holds this many bytes more, or fewer."""
-        exchange.held += size
+        context.held += size
         self.bytes += size
-        self._bytes_of[exchange.caller.name] += size
-        if exchange.held > self._most_bytes // 2:
-            self._oversized.add(exchange)
+        self._bytes_of[context.caller.name] += size
+        if context.held > self._most_bytes // 2:
+            self._oversized.add(context)
         elif self._oversized:
-            self._oversized.discard(exchange)
+            self._oversized.discard(context)
 
     def is_callers_only(self, request: "Request") -> bool:
         return self._requests_of[request.caller.name] == 1
@@ -84,8 +84,8 @@ class Load:
             request.interrupt(ApiError(503, message, "shutting_down", retry_after=RETRY_SECONDS))
 
 
-def _has_other_callers(exchange: "Exchange") -> bool:
-    return len(exchange.gateway.keyring.callers) > 1
+def _has_other_callers(context: "RequestContext") -> bool:
+    return len(context.gateway.keyring.callers) > 1
 
 
 def _overloaded(setting: str, *, is_full: bool) -> ApiError:

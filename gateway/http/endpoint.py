@@ -14,7 +14,7 @@ from gateway.auth.browsers import refuse_foreign_pages
 from gateway.auth.keys import LOCAL
 from gateway.http.request import CLIENT_LEFT, Request
 from gateway.http.responses import Response, error_response
-from gateway.services import Gateway
+from gateway.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Endpoint:
 class Lifecycle:
     """The ASGI application of one endpoint: access, the handler, errors, accounting."""
 
-    def __init__(self, gateway: Gateway, endpoint: Endpoint) -> None:
+    def __init__(self, gateway: Services, endpoint: Endpoint) -> None:
         self._gateway = gateway
         self._endpoint = endpoint
 

@@ -1,4 +1,4 @@
-"""An exchange with a client on the other end."""
+"""A context with a client on the other end."""
 
 import asyncio
 import math
@@ -13,21 +13,21 @@ from adapters.core.jsonio import Json, loads_exactly
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import read_body
 from adapters.fronts.dialects import Dialect
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.http.body import COPIES, Body
 from gateway.http.compression import decompressor_for
 from gateway.server.connection import Connection
 
 if TYPE_CHECKING:
-    from gateway.services import Gateway
+    from gateway.services import Services
 
 CLIENT_LEFT = 499
 SMALL_BODY = 512 * 1024
 """A smaller one is cheaper to read than a second look at the caller's limits."""
 
 
-class Request(Exchange):
-    def __init__(self, gateway: "Gateway", operation: str, dialect: Dialect, scope: Scope, receive: Receive) -> None:
+class Request(RequestContext):
+    def __init__(self, gateway: "Services", operation: str, dialect: Dialect, scope: Scope, receive: Receive) -> None:
         super().__init__(gateway, operation)
         self.dialect = dialect
         self.scope = scope

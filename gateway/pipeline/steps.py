@@ -12,10 +12,10 @@ import httpx
 from adapters.core.errors import ApiError, invalid
 from adapters.core.usage import Usage
 from gateway.auth.keys import Caller
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.guard.identity import Claims, IdentityGuard
 from gateway.guard.load import OVERLOADED
-from gateway.routing.retries import Attempts
+from gateway.routing.retries import Failover
 from gateway.routing.router import Route
 from gateway.vertex.client import UNREACHABLE, Outbound, Reply, transport_failure
 from gateway.vertex.hints import hint_for
@@ -41,11 +41,11 @@ class Call(ABC, Generic[Output]):
         """What the last attempt used. One abandoned in mid-flight is billed, so it needs an estimate."""
         return None
 
-    def amend(self, error: ApiError) -> bool:
+    def recover(self, error: ApiError) -> bool:
         """Whether the call has changed itself so as to get past this refusal."""
         return False
 
-    def take_sequel(self) -> bool:
+    def take_continuation(self) -> bool:
         """Whether the reply goes on in another call to the same target, which this then becomes."""
         return False
 
@@ -64,52 +64,52 @@ def permit(caller: Caller, route: Route, *kinds: str) -> None:
         raise invalid(f"{route.name} is of the kind '{kind}'. Call it at {there}.", "model", "unsupported_model")
 
 
-async def admit(exchange: Exchange, route: Route, *kinds: str) -> None:
+async def admit(context: RequestContext, route: Route, *kinds: str) -> None:
     """Decide, once for a request, whether its caller may spend on this route, of one of these kinds."""
-    exchange.route = route
-    permit(exchange.caller, route, *kinds)
-    if exchange.caller.settings.is_limited:
-        if exchange.caller.settings.budgets and not exchange.gateway.prices.knows(route.model.id):
+    context.route = route
+    permit(context.caller, route, *kinds)
+    if context.caller.settings.is_limited:
+        if context.caller.settings.budgets and not context.gateway.prices.knows(route.model.id):
             message = f"This key has a budget, and the price of {route.model.id} is unknown. Set it under `prices`."
             raise ApiError(403, message, "model_price_unknown", "model")
-        await exchange.gateway.limiter.admit(exchange)
+        await context.gateway.limiter.admit(context)
 
 
-async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
+async def run(context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
     """The call's output, from the first attempt that gives any. Close it if you leave early."""
-    gateway = exchange.gateway
+    gateway = context.gateway
     targets = route.order(call.affinity() if route.is_weighted else None)
-    attempts = Attempts(_affordable(exchange, route, targets), gateway.settings.retries, route.budget)
+    attempts = Failover(_affordable(context, route, targets), gateway.settings.retries, route.budget)
     while True:
         target = attempts.target
         is_fallback = target.model.id != route.model.id
-        await exchange.take_turn()
+        await context.take_turn()
         try:
             outbound = await call.build(target)
         except ApiError as refusal:
             if not is_fallback:
                 raise
             # A fallback that cannot take this request is no fault of the client's.
-            await _pause(exchange, attempts.skip(), attempts.failure or refusal)
+            await _pause(context, attempts.skip(), attempts.failure or refusal)
             continue
-        written = await _write(exchange, target, outbound)
+        written = await _write(context, target, outbound)
 
-        exchange.target = target
-        exchange.attempts += 1
-        exchange.begin_call()
+        context.target = target
+        context.attempts += 1
+        context.begin_call()
         reply, failure, delivered, abandoned = None, None, False, True
         try:
             try:
                 reply = await gateway.vertex.send(target, outbound)
             finally:
                 del outbound
-                exchange.hold(-written)
+                context.hold(-written)
             async with aclosing(call.read(reply)) as outputs:
                 async for output in outputs:
                     if not delivered:
                         delivered = True
                         target.succeed()
-                        exchange.first_output = exchange.first_output or time.monotonic()
+                        context.first_output = context.first_output or time.monotonic()
                     yield output
             abandoned = False
         except httpx.TransportError as error:
@@ -118,53 +118,53 @@ async def run(exchange: Exchange, route: Route, call: Call[Output]) -> AsyncGene
         except ApiError as error:
             failure, abandoned = error, delivered
         finally:
-            exchange.end_call()
+            context.end_call()
             if usage := call.usage(abandoned=abandoned):
-                exchange.charge(target, usage)
+                context.charge(target, usage)
             if reply:
                 await reply.close()
 
         if failure is None:
-            if not call.take_sequel():
+            if not call.take_continuation():
                 return
-            attempts = Attempts([target], gateway.settings.retries, route.budget)
+            attempts = Failover([target], gateway.settings.retries, route.budget)
             continue
         failure.hint = hint_for(failure.code, target)
-        exchange.failures.append((target, failure))
-        if delivered or not call.amend(failure):
+        context.failures.append((target, failure))
+        if delivered or not call.recover(failure):
             may_repeat = not delivered and (call.repeatable or was_refused(failure))
             seconds = attempts.fail(failure, may_repeat=may_repeat, is_fallback=is_fallback)
-            await _pause(exchange, seconds, attempts.failure or failure)
+            await _pause(context, seconds, attempts.failure or failure)
 
 
-async def _write(exchange: Exchange, target: Target, outbound: Outbound) -> int:
-    """Check the body and write it. Gives the bytes that the exchange now holds for it."""
-    gateway = exchange.gateway
-    await exchange.take_turn()
+async def _write(context: RequestContext, target: Target, outbound: Outbound) -> int:
+    """Check the body and write it. Gives the bytes that the request now holds for it."""
+    gateway = context.gateway
+    await context.take_turn()
     if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
         await gateway.media.verify(claims)
     written = outbound.write()
-    exchange.hold(written - exchange.reserved)
-    exchange.reserved = 0
+    context.hold(written - context.reserved)
+    context.reserved = 0
     return written
 
 
-async def _pause(exchange: Exchange, seconds: float | None, failure: ApiError) -> None:
+async def _pause(context: RequestContext, seconds: float | None, failure: ApiError) -> None:
     """Wait for the next attempt, or fail if there is to be none."""
     if seconds is None:
         raise failure
-    exchange.begin_call()
+    context.begin_call()
     try:
         await asyncio.sleep(seconds)
     finally:
-        exchange.end_call()
+        context.end_call()
 
 
-def _affordable(exchange: Exchange, route: Route, targets: list[Target]) -> list[Target]:
+def _affordable(context: RequestContext, route: Route, targets: list[Target]) -> list[Target]:
     """A fallback with no price would be a way around a budget."""
-    if not exchange.caller.settings.budgets:
+    if not context.caller.settings.budgets:
         return targets
-    return [each for each in targets if each.model.id == route.model.id or exchange.gateway.prices.knows(each.model.id)]
+    return [each for each in targets if each.model.id == route.model.id or context.gateway.prices.knows(each.model.id)]
 
 
 def guard_identity(guard: IdentityGuard, target: Target, outbound: Outbound) -> Claims:
@@ -173,9 +173,9 @@ def guard_identity(guard: IdentityGuard, target: Target, outbound: Outbound) -> 
     return guard.check(outbound.body or {})
 
 
-async def complete(exchange: Exchange, route: Route, call: Call[Output]) -> Output:
+async def complete(context: RequestContext, route: Route, call: Call[Output]) -> Output:
     """The output of a call that gives just one."""
-    (output,) = [output async for output in run(exchange, route, call)]
+    (output,) = [output async for output in run(context, route, call)]
     return output
 
 

@@ -33,7 +33,7 @@ class RetryBudget:
         return True
 
 
-class Attempts:
+class Failover:
     """One call's way through its targets: each in turn, then round again after a pause."""
 
     __slots__ = ("_budget", "_deadline", "_failed", "_policy", "_ready_at", "_targets", "failure", "target")

@@ -10,13 +10,13 @@ from adapters.catalog import Model
 from adapters.core.errors import ApiError
 from gateway.routing.clock import today
 from gateway.routing.router import Router
-from gateway.services import Gateway
+from gateway.services import Services
 
 USUAL_MODEL = "gemini-3.8-flash"
 
 
-def greeting(
-    gateway: Gateway, listener: socket.socket, operations: socket.socket | None, warnings: list[str], *, demo: bool
+def banner(
+    gateway: Services, listener: socket.socket, operations: socket.socket | None, warnings: list[str], *, demo: bool
 ) -> str:
     url = url_of(listener)
     facts = [

@@ -12,7 +12,7 @@ def collect_seldom() -> None:
     gc.set_threshold(OBJECTS_PER_COLLECTION)
 
 
-def spare_the_program() -> None:
+def freeze() -> None:
     """What exists once the server has started stays for good, so no collection need visit it."""
     gc.freeze()
     collect_seldom()

@@ -108,10 +108,10 @@ class Connection(HttpToolsProtocol):
         if self.cycle and not self.cycle.response_complete:
             return False
         # Any byte stops uvicorn's own idle timer, even the rest of a body that has been refused.
-        patience = limits.header_seconds if self._is_in_head() else self.timeout_keep_alive
+        timeout = limits.header_seconds if self._is_in_head() else self.timeout_keep_alive
         if (awaited := self.scope or self.transport) is not self._awaited:
             self._awaited, self._awaited_since = awaited, now
-        return now - self._awaited_since > patience
+        return now - self._awaited_since > timeout
 
 
 class HeadWithBody:

@@ -11,10 +11,10 @@ from pathlib import Path
 from gateway.auth.browsers import is_loopback
 from gateway.auth.keys import Keyring
 from gateway.auth.reloading import reloading
-from gateway.server.banner import greeting
+from gateway.server.banner import banner
 from gateway.server.supervisor import supervise
 from gateway.server.worker import BACKLOG, CLOSING_SECONDS, Worker
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 from gateway.store import StoreError, UnknownFormat, open_store
@@ -33,12 +33,12 @@ def serve(source: Source, *, demo: bool = False) -> None:
             f"Refusing to listen on {settings.host} with no keys: anyone who reaches it could spend your money.\n"
             "Set GATEWAY_API_KEYS, or add `keys` to the settings file, or use --host 127.0.0.1."
         )
-    gateway = Gateway(source)
+    gateway = Services(source)
     warnings = [*asyncio.run(_check_store(gateway.store_url)), *_raise_file_limit(settings)]
     listener = listen(settings.host, settings.port)
     operations = None if settings.ops_port is None else listen("", settings.ops_port, "GATEWAY_OPS_PORT")
     with temporary_folder("--workers") if settings.workers > 1 else nullcontext() as folder:
-        print(greeting(gateway, listener, operations, warnings, demo=demo), flush=True)
+        print(banner(gateway, listener, operations, warnings, demo=demo), flush=True)
         if folder:
             # The supervisor alone reads the file. It has no metrics in which to count a lost line of its log.
             with Log(lambda: None).writing(), reloading(gateway.keyring, source, settings):

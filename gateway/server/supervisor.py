@@ -20,14 +20,14 @@ from gateway.server.imports import skip_httpx_cli
 
 if TYPE_CHECKING:  # A new worker imports this module first, and must not import httpx yet.
     from gateway.auth.keys import Keyring
-    from gateway.services import Gateway
+    from gateway.services import Services
 
 RESTART_SECONDS = 1
 TICK_SECONDS = 0.1
 
 
 def supervise(
-    gateway: "Gateway", listener: socket.socket, operations: socket.socket | None, metrics: Path, stop_seconds: float
+    gateway: "Services", listener: socket.socket, operations: socket.socket | None, metrics: Path, stop_seconds: float
 ) -> None:
     """Keep the workers running until a signal comes, then give them `stop_seconds` to drain."""
 
@@ -61,7 +61,7 @@ def supervise(
             worker.kill()
 
 
-def _feed(pipe: Connection, gateway: "Gateway") -> None:
+def _feed(pipe: Connection, gateway: "Services") -> None:
     with pipe, suppress(EOFError, OSError):
         pipe.send((gateway.source, gateway.credentials))
         pipe.recv()  # Starting takes a while, and a key may be revoked meanwhile.
@@ -76,9 +76,9 @@ def _work(pipe: Connection, listener: socket.socket, operations: socket.socket |
     tune_malloc()
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
         from gateway.server.worker import Worker
-        from gateway.services import Gateway
+        from gateway.services import Services
 
-        gateway = Gateway(*pipe.recv(), reloads=False)
+        gateway = Services(*pipe.recv(), reloads=False)
         worker = Worker(gateway, operations, metrics)
         pipe.send("ready")
         gateway.keyring.keys = pipe.recv()

@@ -16,14 +16,14 @@ from starlette.types import ASGIApp
 
 from gateway.apis.health.routes import operations_app
 from gateway.app import create_app
-from gateway.server.collector import spare_the_program, tidy
+from gateway.server.collector import freeze, tidy
 from gateway.server.connection import Connection
 from gateway.server.heap import Heap
-from gateway.services import Gateway
+from gateway.services import Services
 
 IDLE_CONNECTION_SECONDS = 650  # Longer than Google's load balancer keeps one, which is 620.
 BACKLOG = 4096
-PATROL_SECONDS = 1
+WATCHDOG_SECONDS = 1
 LAST_WORDS_SECONDS = 1
 """For a client to take the error that ends its reply."""
 CLOSING_SECONDS = 4
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Worker(uvicorn.Server):
-    def __init__(self, gateway: Gateway, operations: socket.socket | None, metrics_folder: Path | None = None) -> None:
+    def __init__(self, gateway: Services, operations: socket.socket | None, metrics_folder: Path | None = None) -> None:
         self._gateway = gateway
         self._limits = gateway.settings.limits
         self._operations_socket = operations
@@ -52,8 +52,8 @@ class Worker(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        spare_the_program()
-        self._patrolling = asyncio.create_task(self._patrol(), name="patrol")
+        freeze()
+        self._watchdog = asyncio.create_task(self._run_watchdog(), name="watchdog")
         if self._operations_socket:
             self._operating = asyncio.create_task(self._operations.serve([self._operations_socket]), name="operations")
 
@@ -77,16 +77,16 @@ class Worker(uvicorn.Server):
             closing.result()
         else:
             log.warning("The gateway's parts took too long to close.")
-        self._patrolling.cancel()
+        self._watchdog.cancel()
         if self._operations_socket:
             self._operations.should_exit = True
             await self._operating
 
-    async def _patrol(self) -> None:
+    async def _run_watchdog(self) -> None:
         parent, heap = multiprocessing.parent_process(), Heap()
         heap.trim_if_grown(0)  # Notes the size at rest.
         while True:
-            await asyncio.sleep(PATROL_SECONDS)
+            await asyncio.sleep(WATCHDOG_SECONDS)
             tidy()
             self._gateway.media.expire()
             heap.trim_if_grown(self._gateway.load.bytes)

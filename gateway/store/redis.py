@@ -41,7 +41,7 @@ return replies
 Command = tuple[Any, ...]
 
 
-class Plan(NamedTuple):
+class Step(NamedTuple):
     commands: list[Command]
     read: Callable[[list[Any]], Any]
     """Makes the operation's result from the commands' replies."""
@@ -74,7 +74,7 @@ class RedisStore(Store):
         self._client = Redis(connection_pool=self._pool)
 
     async def _run(self, batches: list[Batch]) -> list[Outcome]:
-        plans = [[_plan(operation) for operation in batch.operations] for batch in batches]
+        plans = [[_as_step(operation) for operation in batch.operations] for batch in batches]
         async with self._client.pipeline(transaction=False) as pipeline:
             for batch, steps in zip(batches, plans, strict=True):
                 pipeline.eval(SCRIPT, *_script_arguments(batch, steps))
@@ -99,7 +99,7 @@ class RedisStore(Store):
 
         return CountingParser
 
-    def _outcome(self, steps: list[Plan], reply: list[Any] | bytes | Exception | None) -> Outcome:
+    def _outcome(self, steps: list[Step], reply: list[Any] | bytes | Exception | None) -> Outcome:
         if reply is None:
             return Conflict()
         if isinstance(reply, bytes):
@@ -111,7 +111,7 @@ class RedisStore(Store):
         return [step.read([next(replies) for _ in step.commands]) for step in steps]
 
 
-def _script_arguments(batch: Batch, steps: list[Plan]) -> list[Any]:
+def _script_arguments(batch: Batch, steps: list[Step]) -> list[Any]:
     commands: list[Command] = [
         ("EXPECT", VALUE + get.key) if value is None else ("EXPECT", VALUE + get.key, value)
         for get, value in batch.expected
@@ -124,34 +124,34 @@ def _script_arguments(batch: Batch, steps: list[Plan]) -> list[Any]:
     return [len(keys), *keys, *arguments]
 
 
-def _plan(step: ops.Operation) -> Plan:
+def _as_step(step: ops.Operation) -> Step:
     match step:
         case ops.Get(key):
-            return Plan([("GET", VALUE + key)], _first)
+            return Step([("GET", VALUE + key)], _first)
         case ops.Put(key, value, ttl):
             expiry = () if ttl is None else ("PX", _milliseconds(ttl))
-            return Plan([("SET", VALUE + key, value, *expiry)], lambda _: None)
+            return Step([("SET", VALUE + key, value, *expiry)], lambda _: None)
         case ops.Delete(key):
-            return Plan([("UNLINK", kind + key) for kind in (VALUE, COUNTERS, INDEX)], any)
+            return Step([("UNLINK", kind + key) for kind in (VALUE, COUNTERS, INDEX)], any)
         case ops.Add(key, field, amount, ttl):
             # The count is read back as text, since Lua rounds integers above 2**53.
             key = COUNTERS + key
             commands = [("HINCRBY", key, field, amount), ("HGET", key, field), _expiry(key, ttl)]
-            return Plan(commands, lambda replies: int(replies[1]))
+            return Step(commands, lambda replies: int(replies[1]))
         case ops.Counters(key):
-            return Plan([("HGETALL", COUNTERS + key)], lambda replies: dict(_pairs(replies[0], int)))
+            return Step([("HGETALL", COUNTERS + key)], lambda replies: dict(_pairs(replies[0], int)))
         case ops.Index(key, member, score, ttl):
-            return Plan([("ZADD", INDEX + key, float(score), member), _expiry(INDEX + key, ttl)], _did)
+            return Step([("ZADD", INDEX + key, float(score), member), _expiry(INDEX + key, ttl)], _did)
         case ops.Unindex(key, member):
-            return Plan([("ZREM", INDEX + key, member)], _did)
+            return Step([("ZREM", INDEX + key, member)], _did)
         case ops.Range(key, low, high, limit, reverse):
             name, start, end = ("ZREVRANGEBYSCORE", high, low) if reverse else ("ZRANGEBYSCORE", low, high)
             command = (name, INDEX + key, start, end, "WITHSCORES", "LIMIT", 0, limit)
-            return Plan([command], lambda replies: _pairs(replies[0], float))
+            return Step([command], lambda replies: _pairs(replies[0], float))
         case ops.Count(key, low, high):
-            return Plan([("ZCOUNT", INDEX + key, low, high)], _first)
+            return Step([("ZCOUNT", INDEX + key, low, high)], _first)
         case ops.Trim(key, low, high):
-            return Plan([("ZREMRANGEBYSCORE", INDEX + key, low, high)], _first)
+            return Step([("ZREMRANGEBYSCORE", INDEX + key, low, high)], _first)
     raise TypeError(f"{type(step).__name__} is not an operation")
 
 

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import orjson
 
 from adapters.core.jsonio import Json, trimmed
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.telemetry.outcome import code_of, status_of
 
 MAX_WAITING_LINES = 10_000
@@ -26,44 +26,44 @@ MAX_LOGGED_FAILURES = 10
 _FORMAT = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
 
 
-def describe(exchange: Exchange, seconds: float) -> Json:
-    status = status_of(exchange)
+def describe(context: RequestContext, seconds: float) -> Json:
+    status = status_of(context)
     line: Json = {
         "time": datetime.now(UTC),
         "severity": "INFO" if status < 400 else "WARNING" if status < 500 else "ERROR",
-        "request_id": exchange.id,
-        "operation": exchange.operation,
-        "caller": exchange.caller.name,
+        "request_id": context.id,
+        "operation": context.operation,
+        "caller": context.caller.name,
         "status": status,
         "duration_ms": _milliseconds(seconds),
     }
-    if exchange.error:
-        line["error"] = code_of(exchange.error)
-    if exchange.route:
-        line["model"] = exchange.route.name
-    if target := exchange.target:
+    if context.error:
+        line["error"] = code_of(context.error)
+    if context.route:
+        line["model"] = context.route.name
+    if target := context.target:
         line["served_model"] = target.model.id
         line["location"] = target.location
-        line["attempts"] = exchange.attempts
-        line["stream"] = exchange.streamed
-        line["upstream_ms"] = _milliseconds(exchange.upstream_seconds)
-    if exchange.streamed and exchange.first_output:
-        line["first_output_ms"] = _milliseconds(exchange.first_output - exchange.started)
-    if usage := exchange.usage:
+        line["attempts"] = context.attempts
+        line["stream"] = context.streamed
+        line["upstream_ms"] = _milliseconds(context.upstream_seconds)
+    if context.streamed and context.first_output:
+        line["first_output_ms"] = _milliseconds(context.first_output - context.started)
+    if usage := context.usage:
         line["input_tokens"] = usage.input
         line["output_tokens"] = usage.output
         line["cache_read_tokens"] = usage.cache_read
         line["cache_write_tokens"] = usage.cache_write
         line["reasoning_tokens"] = usage.reasoning
-        line["cost_usd"] = exchange.cost
+        line["cost_usd"] = context.cost
         line["estimated"] = usage.estimated
-    if exchange.failures:
+    if context.failures:
         line["failures"] = [
             {"location": failed.location, "status": error.status, "error": code_of(error)}
-            for failed, error in exchange.failures[:MAX_LOGGED_FAILURES]
+            for failed, error in context.failures[:MAX_LOGGED_FAILURES]
         ]
-    if exchange.continuity_misses:
-        line["continuity_misses"] = exchange.continuity_misses
+    if context.continuity_misses:
+        line["continuity_misses"] = context.continuity_misses
     return line
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from adapters.core.errors import ApiError
 from adapters.core.usage import Usage
 from gateway.auth.keys import Keyring
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.guard.load import Load
 from gateway.routing.router import Router
 from gateway.settings.root import Settings
@@ -91,29 +91,29 @@ class Metrics:
             ),
         ]
 
-    def record(self, exchange: Exchange, seconds: float) -> None:
-        operation, target = exchange.operation, exchange.target
-        model = exchange.route.label if exchange.route else ""
-        error = self._error_type(exchange.error) if exchange.error else ""
-        self.requests.values[operation, model, str(status_of(exchange)), error] += 1
+    def record(self, context: RequestContext, seconds: float) -> None:
+        operation, target = context.operation, context.target
+        model = context.route.label if context.route else ""
+        error = self._error_type(context.error) if context.error else ""
+        self.requests.values[operation, model, str(status_of(context)), error] += 1
         if target is None:
             return
         served = self._target_labels(target)
         call = (gen_ai_operation(operation, target.model), PROVIDER, model, *served)
         self.duration.observe((*call, error), seconds)
-        self.overhead.observe((operation,), max(seconds - exchange.upstream_seconds, 0))
-        if exchange.streamed and exchange.first_output:
-            self.first_chunk.observe(call, exchange.first_output - exchange.started)
-        if exchange.usage:
-            self._record_usage(exchange.usage, exchange.cost, call, served)
-        if failures := exchange.failures:
+        self.overhead.observe((operation,), max(seconds - context.upstream_seconds, 0))
+        if context.streamed and context.first_output:
+            self.first_chunk.observe(call, context.first_output - context.started)
+        if context.usage:
+            self._record_usage(context.usage, context.cost, call, served)
+        if failures := context.failures:
             for failed, failure in failures:
                 self.failures.values[(*self._target_labels(failed), str(failure.status))] += 1
             # Not from `attempts`, which also counts the calls of a request that needs several.
-            gave_up = failures[-1][1] is exchange.error
-            self.retries.values[model,] += min(len(failures) - gave_up, exchange.attempts - 1)
-        if exchange.continuity_misses:
-            self.misses.values[()] += exchange.continuity_misses
+            gave_up = failures[-1][1] is context.error
+            self.retries.values[model,] += min(len(failures) - gave_up, context.attempts - 1)
+        if context.continuity_misses:
+            self.misses.values[()] += context.continuity_misses
 
     def task_finished(self, status: str) -> None:
         """`status` is one of a task's few final states."""

@@ -1,10 +1,10 @@
-"""How an exchange ended, in words that are safe to record."""
+"""How a request ended, in words that are safe to record."""
 
 import re
 
 from adapters.catalog import Model
 from adapters.core.errors import ApiError
-from gateway.context import Exchange
+from gateway.context import RequestContext
 
 PROVIDER = "gcp.vertex_ai"
 _GEN_AI_OPERATIONS = {"responses": "chat", "messages": "chat"}
@@ -20,9 +20,9 @@ def gen_ai_operation(operation: str, model: Model) -> str:
     return "generate_content" if model.upstream == "gemini" else "chat"
 
 
-def status_of(exchange: Exchange) -> int:
+def status_of(context: RequestContext) -> int:
     """A stream that failed after its 200 has the status of its error."""
-    return exchange.error.status if exchange.error else exchange.status or 200
+    return context.error.status if context.error else context.status or 200
 
 
 def code_of(error: ApiError) -> str:

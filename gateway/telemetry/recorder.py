@@ -1,4 +1,4 @@
-"""Hands each exchange that has ended to the metrics, the log and the spans."""
+"""Hands each request that has ended to the metrics, the log and the spans."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.telemetry.log import Log, describe
 from gateway.telemetry.metrics import Metrics
 
@@ -34,12 +34,12 @@ class Recorder:
                 stack.callback(self._spans.close)
             yield
 
-    def record(self, exchange: Exchange) -> None:
-        seconds = time.monotonic() - exchange.started
-        self._metrics.record(exchange, seconds)
-        trace = self._spans.record(exchange, seconds) if self._spans else None
+    def record(self, context: RequestContext) -> None:
+        seconds = time.monotonic() - context.started
+        self._metrics.record(context, seconds)
+        trace = self._spans.record(context, seconds) if self._spans else None
         if self._log:
-            line = describe(exchange, seconds)
+            line = describe(context, seconds)
             if trace:
                 line["trace_id"] = trace
             self._log.write(line)

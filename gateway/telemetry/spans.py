@@ -1,4 +1,4 @@
-"""OpenTelemetry spans. They are made once an exchange has ended, so they add nothing to its latency."""
+"""OpenTelemetry spans. They are made once a request has ended, so they add nothing to its latency."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.http.request import Request
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
 from gateway.vertex.targets import Target
@@ -27,23 +27,23 @@ class Spans:
         self._tracer = self._provider.get_tracer("vertex-gateway")
         self._propagator = TraceContextTextMapPropagator()
 
-    def record(self, exchange: Exchange, seconds: float) -> str:
+    def record(self, context: RequestContext, seconds: float) -> str:
         """Gives the trace's id."""
         end = time.time_ns()
         carrier, kind = {}, SpanKind.INTERNAL
-        if isinstance(exchange, Request):
+        if isinstance(context, Request):
             kind = SpanKind.SERVER
-            carrier = {name: value for name in ("traceparent", "tracestate") if (value := exchange.header(name))}
+            carrier = {name: value for name in ("traceparent", "tracestate") if (value := context.header(name))}
         parent = self._propagator.extract(carrier)
-        span = self._tracer.start_span(exchange.operation, parent, kind, start_time=end - int(seconds * 1e9))
+        span = self._tracer.start_span(context.operation, parent, kind, start_time=end - int(seconds * 1e9))
         if span.is_recording():
-            span.set_attribute("gateway.request_id", exchange.id)
-            span.set_attribute("gateway.caller", exchange.caller.name)
-            if exchange.status:
-                span.set_attribute("http.response.status_code", exchange.status)
-            if exchange.target:
-                self._record_call(exchange, exchange.target, span, end)
-            _mark_failure(span, exchange, from_status=500)
+            span.set_attribute("gateway.request_id", context.id)
+            span.set_attribute("gateway.caller", context.caller.name)
+            if context.status:
+                span.set_attribute("http.response.status_code", context.status)
+            if context.target:
+                self._record_call(context, context.target, span, end)
+            _mark_failure(span, context, from_status=500)
         span.end(end)
         return format_trace_id(span.get_span_context().trace_id)
 
@@ -53,19 +53,19 @@ class Spans:
         thread.start()
         thread.join(FLUSH_SECONDS)
 
-    def _record_call(self, exchange: Exchange, target: Target, parent: Span, end: int) -> None:
-        operation = gen_ai_operation(exchange.operation, target.model)
-        model = exchange.route.name if exchange.route else target.model.id
+    def _record_call(self, context: RequestContext, target: Target, parent: Span, end: int) -> None:
+        operation = gen_ai_operation(context.operation, target.model)
+        model = context.route.name if context.route else target.model.id
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": operation,
             "gen_ai.provider.name": PROVIDER,
             "gen_ai.request.model": model,
             "gen_ai.response.model": target.model.id,
             "cloud.region": target.location,
-            "gateway.attempts": exchange.attempts,
-            "gateway.failures": [f"{failed.location} {code_of(error)}" for failed, error in exchange.failures],
+            "gateway.attempts": context.attempts,
+            "gateway.failures": [f"{failed.location} {code_of(error)}" for failed, error in context.failures],
         }
-        if usage := exchange.usage:
+        if usage := context.usage:
             attributes |= {
                 "gen_ai.usage.input_tokens": usage.input,
                 "gen_ai.usage.output_tokens": usage.output,
@@ -73,16 +73,16 @@ class Spans:
                 "gen_ai.usage.cache_write.input_tokens": usage.cache_write,
                 "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
             }
-        if exchange.cost is not None:
-            attributes["gateway.cost_usd"] = exchange.cost
-        start = end - int(exchange.upstream_seconds * 1e9)
-        context = set_span_in_context(parent)
-        span = self._tracer.start_span(f"{operation} {model}", context, SpanKind.CLIENT, attributes, start_time=start)
-        _mark_failure(span, exchange, from_status=400)
+        if context.cost is not None:
+            attributes["gateway.cost_usd"] = context.cost
+        start = end - int(context.upstream_seconds * 1e9)
+        within = set_span_in_context(parent)
+        span = self._tracer.start_span(f"{operation} {model}", within, SpanKind.CLIENT, attributes, start_time=start)
+        _mark_failure(span, context, from_status=400)
         span.end(end)
 
 
-def _mark_failure(span: Span, exchange: Exchange, *, from_status: int) -> None:
-    if exchange.error and status_of(exchange) >= from_status:
-        span.set_attribute("error.type", code_of(exchange.error))
+def _mark_failure(span: Span, context: RequestContext, *, from_status: int) -> None:
+    if context.error and status_of(context) >= from_status:
+        span.set_attribute("error.type", code_of(context.error))
         span.set_status(StatusCode.ERROR)

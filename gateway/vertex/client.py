@@ -31,7 +31,7 @@ class Outbound:
     body: Json | None = None
     headers: dict[str, str] = field(default_factory=dict)
     method: str = "POST"
-    patience: float = 0
+    read_timeout: float = 0
     """Seconds of silence to allow, where that is more than usual."""
     content: bytes = b""
 
@@ -100,7 +100,7 @@ class VertexClient:
     ) -> None:
         self._transport = transport
         self._credentials = credentials
-        self._patience = limits.upstream_idle_seconds
+        self._read_timeout = limits.upstream_idle_seconds
         self._most_reply_bytes = limits.reply_mb * 2**20
 
     def member(self, target: Target) -> str | None:
@@ -115,7 +115,7 @@ class VertexClient:
             *_FIXED_HEADERS,
             *((name.encode(), value.encode()) for name, value in outbound.headers.items()),
         ]
-        extensions = {"timeout": {"read": max(self._patience, outbound.patience)}}
+        extensions = {"timeout": {"read": max(self._read_timeout, outbound.read_timeout)}}
         for _ in range(2):
             authority = await credentials.headers()
             request = httpx.Request(

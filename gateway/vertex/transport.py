@@ -32,9 +32,11 @@ class PoolTransport(httpx.AsyncBaseTransport):
         headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
         if is_large := len(content) > LARGE_BODY:
             headers.append(("content-length", str(len(content))))
-        patience = request.extensions["timeout"]["read"]
+        read_timeout = request.extensions["timeout"]["read"]
         try:
-            async with asyncio.timeout(CONNECT_TIMEOUT + patience) if len(content) > UNDRAINED_BODY else nullcontext():
+            async with (
+                asyncio.timeout(CONNECT_TIMEOUT + read_timeout) if len(content) > UNDRAINED_BODY else nullcontext()
+            ):
                 response = await session.request(
                     request.method,
                     url,
@@ -42,7 +44,7 @@ class PoolTransport(httpx.AsyncBaseTransport):
                     headers=headers,
                     allow_redirects=False,
                     proxy=proxy,
-                    timeout=_timeout(patience),
+                    timeout=_timeout(read_timeout),
                 )
         except (aiohttp.ClientError, OSError) as error:
             raise _translate(error) from None

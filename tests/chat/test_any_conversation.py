@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from adapters.catalog import Catalog
 from adapters.fronts import chat
-from adapters.planning import Options, Plan
+from adapters.planning import Plan, PlanOptions
 from adapters.providers.translation import encode
 from tests.chat.samples import FORMAT, IMAGE, PDF, STRICT
 from tests.support.loops import WEATHER
@@ -71,7 +71,7 @@ parameters = st.fixed_dictionaries(
 
 def upstream_body(model, messages, fields):
     conversation, _ = chat.decode({"model": model, "messages": messages, **fields})
-    return orjson.loads(orjson.dumps(encode(Plan(conversation, CATALOG.find(model), Options())).body))
+    return orjson.loads(orjson.dumps(encode(Plan(conversation, CATALOG.find(model), PlanOptions())).body))
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -116,7 +116,7 @@ def test_a_message_that_goes_on_counts_every_call(gateway, vertex, stream):
     assert reply.usage.input_tokens > 3 * 100 * len(SMALL_TALK)
 
 
-def test_a_sequel_keeps_its_prompt_when_another_choice_fetches_media(serve, vertex):
+def test_a_continuation_keeps_its_prompt_when_another_choice_fetches_media(serve, vertex):
     async def inline(wanted, hold):
         for media in wanted:
             media.mime_type, media.data, media.url = "image/png", PNG, None
@@ -126,5 +126,5 @@ def test_a_sequel_keeps_its_prompt_when_another_choice_fetches_media(serve, vert
     vertex.script({"stall": 1}, {"status": 400, "message": "Cannot fetch content from the provided URL"})
     message = user([{"type": "text", "text": "[continue=1]"}, link("https://127.0.0.1/a.png")])
     ask(served.openai(), True, model="gemini-4-argon", messages=[message], n=2)
-    sequels = [request["body"] for request in vertex.requests() if "continuationToken" in request["body"]]
-    assert sorted(PNG in json.dumps(body) for body in sequels) == [False, True]
+    continuations = [request["body"] for request in vertex.requests() if "continuationToken" in request["body"]]
+    assert sorted(PNG in json.dumps(body) for body in continuations) == [False, True]

@@ -13,7 +13,7 @@ from adapters.catalog import Catalog
 from adapters.core.conversation import Conversation, Message, Text
 from adapters.core.errors import ApiError
 from adapters.core.sse import Splitter
-from adapters.planning import Options, Plan
+from adapters.planning import Plan, PlanOptions
 from adapters.providers.translation import Translation
 from tests.support.loops import ask
 from tests.support.recordings import recordings
@@ -129,7 +129,7 @@ def test_reply_arrives_intact_or_as_its_error(gateway, vertex, recording):
 
 def outcome(dialect, pieces):
     conversation = Conversation("any", [Message("user", [Text("Hi")])], stream=True)
-    translation = Translation(Plan(conversation, CATALOG.find(MODELS[dialect]), Options()))
+    translation = Translation(Plan(conversation, CATALOG.find(MODELS[dialect]), PlanOptions()))
     splitter, events = Splitter(), []
     try:
         for data in [*(data for piece in pieces for data in splitter.feed(piece)), *splitter.close()]:

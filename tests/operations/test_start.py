@@ -23,9 +23,9 @@ def failure_of(tmp_path, emulator_url, **settings):
 @pytest.mark.parametrize("settings", [{}, {"locations": ["europe-west4"], "api_keys": ["the-real-key"]}])
 def test_the_greetings_curl_line_works(spawn, settings):
     gateway = spawn(**settings)
-    greeting = gateway.output.read_text()
-    assert f"{gateway.url}/ui" in greeting and "the-real-key" not in greeting
-    line = re.search(r"curl .*", greeting)[0].replace("YOUR_KEY", "the-real-key")
+    banner = gateway.output.read_text()
+    assert f"{gateway.url}/ui" in banner and "the-real-key" not in banner
+    line = re.search(r"curl .*", banner)[0].replace("YOUR_KEY", "the-real-key")
     reply = subprocess.run(line, shell=True, capture_output=True, check=True).stdout
     assert "Hello" in json.loads(reply)["choices"][0]["message"]["content"]
 

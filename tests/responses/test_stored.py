@@ -109,11 +109,9 @@ def test_a_conversation_by_references_outlives_its_first_responses(serve, vertex
 
 
 def test_a_reference_holds_and_counts_only_what_it_names(serve, vertex, monkeypatch):
-    gateway, held, save = serve(), [], stored_responses.Archive.save
+    gateway, held, save = serve(), [], archive.Archive.save
     made = [create(gateway, model=OPEN, input=[bulky(50_000)]) for _ in range(6)]
-    monkeypatch.setattr(
-        stored_responses.Archive, "save", lambda *given: held.append(given[0]._exchange.held) or save(*given)
-    )
+    monkeypatch.setattr(archive.Archive, "save", lambda *given: held.append(given[0]._context.held) or save(*given))
     items = [item for response in made for item in (user("Hi"), *references(response))]
     assert create(gateway, model=OPEN, input=[*items, user("End")])["store"] is True
     assert [message["content"] for message in vertex.last()["body"]["messages"][1::2]] == list(map(text_of, made))

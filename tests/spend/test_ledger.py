@@ -8,8 +8,8 @@ from adapters.core.usage import Usage
 from gateway.billing import journal
 from gateway.billing.journal import Increment, Journal
 from gateway.billing.periods import period_end
-from gateway.context import Exchange
-from gateway.services import Gateway
+from gateway.context import RequestContext
+from gateway.services import Services
 from gateway.store import Counters, StoreError, base, open_store
 from tests.spend.support import Clock, code, key, keys, usage
 from tests.support.servers import GEMINI
@@ -60,12 +60,12 @@ async def test_a_reservation_holds_the_budget_until_it_is_settled_or_lapses(serv
 @pytest.mark.parametrize(("elsewhere", "rows"), [(False, 1), (True, 0)])
 async def test_an_exchange_charged_elsewhere_is_not_counted_again(serve, elsewhere, rows):
     served = serve()
-    parts = Gateway(served.parts.source)
+    parts = Services(served.parts.source)
     async with parts.running():
-        exchange = Exchange(parts, "task")
-        exchange.charge(parts.router.route(GEMINI).targets[0], Usage(10**30, -5))
-        exchange.charged_elsewhere = elsewhere
-        parts.account(exchange)
+        context = RequestContext(parts, "task")
+        context.charge(parts.router.route(GEMINI).targets[0], Usage(10**30, -5))
+        context.charged_elsewhere = elsewhere
+        parts.account(context)
     assert len(usage(served)["data"]) == rows
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.apis.responses.archive import StoredResponses
 from gateway.auth.keys import ANONYMOUS, Caller
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from tests.responses.client import create, post, read, user
 from tests.responses.test_stored import references, said
 from tests.support.servers import OPEN
@@ -154,7 +154,7 @@ def test_a_response_that_cannot_be_kept_evicts_nothing(gateway, size):
 def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(capped, vertex):
     slow, other = capped(), capped()
     second = say(slow, "Two", after=say(slow, "One"))
-    archive = slow.parts.responses.of(Exchange(slow.parts, "responses", Caller("ada", ANONYMOUS.settings)))
+    archive = slow.parts.responses.of(RequestContext(slow.parts, "responses", Caller("ada", ANONYMOUS.settings)))
     save = archive.save
 
     async def save_after_a_flood(*given):
@@ -163,7 +163,7 @@ def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(cappe
         assert kept(other, second) == [False]
         return await save(*given)
 
-    archive.save, slow.parts.responses.of = save_after_a_flood, lambda exchange: archive
+    archive.save, slow.parts.responses.of = save_after_a_flood, lambda context: archive
     say(other, "Four", after=say(slow, "Three", after=second))
     assert said(vertex) == ["One", "Two", "Three", "Four"]
 

@@ -18,7 +18,7 @@ import yaml
 from gateway import emulator as emulator_package
 from gateway.app import create_app
 from gateway.server.connection import Connection
-from gateway.services import Gateway
+from gateway.services import Services
 from gateway.settings.source import Source
 from tests.support.emulator import EmulatorControl
 
@@ -56,7 +56,7 @@ def serving(app, **options):
 
 
 class Served:
-    """A running gateway, with clients for it. `parts` is its `Gateway`; `process` is for one that was spawned."""
+    """A running gateway, with clients for it. `parts` is its `Services`; `process` is for one that was spawned."""
 
     def __init__(self, url, file, parts=None, process=None, output=None):
         self.url, self.file, self.parts, self.process, self.output = url, file, parts, process, output
@@ -87,7 +87,7 @@ def settings_file(folder, vertex_url, settings):
 
 @contextmanager
 def gateway_in_thread(file):
-    parts = Gateway(Source(file))
+    parts = Services(Source(file))
     with serving(create_app(parts), http=Connection) as url:
         served = Served(url, file, parts)
         with served.http:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.apis.interactions import orders
+from gateway.apis.interactions import create_request
 from tests.support.recordings import recordings
 from tests.support.servers import CLAUDE, GEMINI
 from tests.support.tasks import VIDEO, create, finished, listed, named_keys, start, used
@@ -24,7 +24,7 @@ def events_of(text):
 
 
 def test_the_specified_requests(serve, vertex, caplog):
-    orders._announce_deprecation.cache_clear()
+    create_request._announce_deprecation.cache_clear()
     gateway = serve(api_keys=["secret"])
 
     def post(**changes):

@@ -79,7 +79,7 @@ def test_the_list_ends_with_the_last_task_that_is_still_stored(serve, vertex, mo
     store = f"sqlite:///{tmp_path}/store.db"
     longer = serve(store=store, tasks={"poll_seconds": 60})
     with monkeypatch.context() as patch:
-        patch.setattr(records, "EPITAPH_SECONDS", 0)
+        patch.setattr(records, "TOMBSTONE_SECONDS", 0)
         brief = serve(store=store, tasks={"poll_seconds": 60, "retention_days": 2 / 86400})
         old = [start(brief) for _ in range(2)]
     new = start(longer)

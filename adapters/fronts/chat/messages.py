@@ -10,7 +10,7 @@ from adapters.core.jsonio import Json
 from adapters.core.media_types import type_of_name
 from adapters.core.parsing import Embedded
 from adapters.core.signed import SignedTurn
-from adapters.fronts.chat.shapes import Call, ChatMessage, ContentPart, File, InputAudio, Signatures
+from adapters.fronts.chat.shapes import ChatMessage, ChatToolCall, ContentPart, File, InputAudio, Signatures
 
 _LINKS: dict[str, MediaKind] = {"image_url": "image", "video_url": "video", "audio_url": "audio"}
 
@@ -79,7 +79,7 @@ def _assistant(message: ChatMessage, index: int, parts: list[Part], conversation
     return read
 
 
-def _call(call: Call, conversation: Conversation) -> ToolCall:
+def _call(call: ChatToolCall, conversation: Conversation) -> ToolCall:
     function, extra = call["function"], call.get("extra_content")
     arguments = read_arguments(function.get("arguments"), conversation)
     signature = _thought_signature(extra) if extra else None

@@ -99,7 +99,7 @@ class CalledFunction(TypedDict, total=False):
     arguments: str | Json | None
 
 
-class Call(Cached, total=False):
+class ChatToolCall(Cached, total=False):
     id: str | None
     function: Required[CalledFunction]
     extra_content: Signatures | None
@@ -113,7 +113,7 @@ class ChatMessage(Cached, total=False):
     reasoning_content: str | None
     images: list[MadeImage] | None
     function_call: Json | None
-    tool_calls: list[Call] | None
+    tool_calls: list[ChatToolCall] | None
     tool_call_id: str | None
     extra_content: Signatures | None
 

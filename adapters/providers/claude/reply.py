@@ -69,7 +69,7 @@ class ClaudeReader(Reader):
         self._choice.finish(_REASONS.get(reason, ABNORMAL), {"anthropic": self._extras})
 
     def resume(self) -> None:
-        self._counts, self._extras, self.sequel, self.output.written = {}, {}, None, 0
+        self._counts, self._extras, self.continuation, self.output.written = {}, {}, None, 0
 
     def _resumes(self) -> bool:
         """Claude pauses a long run of searches, and goes on when it is sent its turn so far."""
@@ -78,8 +78,8 @@ class ClaudeReader(Reader):
         left = self.plan.max_tokens - self._spent if self.plan.max_tokens else None
         has_room = left is None or left > (LEAST_BUDGET if self.plan.thinks_on_a_budget else 0)
         if has_room and self._pauses <= MAX_PAUSES and self._turn and not self._choice.calls:
-            self.sequel = partial(resumed, turn=[*self._turn], max_tokens=left)
-        return self.sequel is not None
+            self.continuation = partial(resumed, turn=[*self._turn], max_tokens=left)
+        return self.continuation is not None
 
     def _open(self, block: Json) -> None:
         self._shut()

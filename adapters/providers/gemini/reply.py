@@ -68,7 +68,7 @@ class GeminiReader(Reader):
                 candidate.finish(feedback)
 
     def resume(self) -> None:
-        self._counts, self._token, self.sequel, self.output.written = {}, None, None, 0
+        self._counts, self._token, self.continuation, self.output.written = {}, None, None, 0
         for candidate in self._candidates.values():
             candidate.reason = None
 
@@ -79,8 +79,8 @@ class GeminiReader(Reader):
         self._spent += read_usage(self._counts).output
         if self._segments < MAX_SEGMENTS and self._spent < (self.plan.max_tokens or 2**62):
             token = self._token
-            self.sequel = lambda body: body | {"continuationToken": token}
-        return self.sequel is not None
+            self.continuation = lambda body: body | {"continuationToken": token}
+        return self.continuation is not None
 
 
 class Candidate:

@@ -11,7 +11,7 @@ from adapters.providers.reading import Choice, string
 
 
 @dataclass(slots=True)
-class Call:
+class PendingCall:
     id: str | None
     index: object
     name: str = ""
@@ -38,7 +38,7 @@ class Calls:
     def __init__(self, choice: Choice, *, streamed: bool) -> None:
         self._choice = choice
         self._streamed = streamed
-        self._calls: list[Call] = []
+        self._calls: list[PendingCall] = []
         self._current = 0
 
     def __bool__(self) -> bool:
@@ -48,7 +48,7 @@ class Calls:
         function = delta.get("function") or {}
         call = self._continued(delta, function) if self._streamed and self._calls else None
         if call is None:
-            self._calls.append(call := Call(delta.get("id") or None, delta.get("index")))
+            self._calls.append(call := PendingCall(delta.get("id") or None, delta.get("index")))
         call.name = call.name or function.get("name") or ""
         call.signature = call.signature or signature
         if arguments := function.get("arguments"):
@@ -69,13 +69,13 @@ class Calls:
             if call.slot and call.signature:  # It may have come after the call began.
                 call.slot["signature"] = string(call.signature)
 
-    def _send(self, call: Call) -> None:
+    def _send(self, call: PendingCall) -> None:
         call.slot = call.slot or self._choice.start_call(call.name, call.id, call.signature)
         if unsent := call.pieces[call.sent :]:
             self._choice.arguments("".join(unsent))
             call.sent = len(call.pieces)
 
-    def _continued(self, delta: Json, function: Json) -> Call | None:
+    def _continued(self, delta: Json, function: Json) -> PendingCall | None:
         """The call that a delta adds to, or None if it begins one."""
         call, name, arguments = self._calls[-1], function.get("name"), function.get("arguments")
         if delta.get("id"):

@@ -4,18 +4,18 @@ from collections.abc import AsyncGenerator
 
 from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
 from adapters.core.usage import CHARACTERS_PER_TOKEN, Usage
-from adapters.embeddings.reply import Embedded, ReplyReader, Vector
-from adapters.embeddings.request import Options, batches, encode, too_long
+from adapters.embeddings.reply import Embeddings, ReplyReader, Vector
+from adapters.embeddings.request import EmbeddingOptions, batches, encode, too_long
 from gateway.concurrency import parallel
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.pipeline import steps as pipeline
 from gateway.routing.router import Route
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
 
-class EmbeddingCall(pipeline.Call[Embedded]):
-    def __init__(self, texts: list[str], options: Options) -> None:
+class EmbeddingCall(pipeline.Call[Embeddings]):
+    def __init__(self, texts: list[str], options: EmbeddingOptions) -> None:
         self._texts = texts
         self._options = options
         self._used: Usage | None = None
@@ -25,7 +25,7 @@ class EmbeddingCall(pipeline.Call[Embedded]):
         url = target.url("v1", f"{model.path}:{model.profile.embedding_verb}")
         return Outbound(url, encode(self._texts, self._options, model.profile))
 
-    async def read(self, reply: Reply) -> AsyncGenerator[Embedded]:
+    async def read(self, reply: Reply) -> AsyncGenerator[Embeddings]:
         reader = ReplyReader(len(self._texts), self._options.get("dimensions"))
         async for chunk in reply:
             reader.feed(chunk)
@@ -46,10 +46,10 @@ class FanOut:
     A route to an embedding model has no other model among its targets: its vectors would be of another space.
     """
 
-    def __init__(self, exchange: Exchange, route: Route, texts: list[str], options: Options) -> None:
+    def __init__(self, context: RequestContext, route: Route, texts: list[str], options: EmbeddingOptions) -> None:
         self.vectors: list[Vector] = [b""] * len(texts)
         self.tokens = 0
-        self._exchange = exchange
+        self._context = context
         self._route = route
         self._texts = texts
         self._options = options
@@ -57,12 +57,12 @@ class FanOut:
     async def run(self) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
         calls = batches(self._texts, self._route.model.profile)
-        await parallel.each(self._embed, calls, self._exchange.gateway.settings.embedding_concurrency)
+        await parallel.each(self._embed, calls, self._context.gateway.settings.embedding_concurrency)
 
     async def _embed(self, batch: range) -> None:
         call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)
         try:
-            embedded = await pipeline.complete(self._exchange, self._route, call)
+            embedded = await pipeline.complete(self._context, self._route, call)
         except ApiError as error:
             if len(batch) == 1:
                 raise self._name_input(error, batch.start) from None
@@ -75,7 +75,7 @@ class FanOut:
             if truncated and not self._options.get("auto_truncate"):
                 raise too_long(index, self._route.model)
             if truncated:
-                self._exchange.adjustments[f"input[{index}]"] = "cut to the model's limit"
+                self._context.adjustments[f"input[{index}]"] = "cut to the model's limit"
         self.vectors[batch.start : batch.stop] = embedded.vectors
         self.tokens += embedded.usage.input
 

@@ -12,7 +12,7 @@ from adapters.core.jsonio import Json, objects
 from adapters.core.validation import validate
 from adapters.fronts import chat, messages, responses
 from adapters.fronts.messages.request import require_limit
-from adapters.planning import Options, media
+from adapters.planning import PlanOptions, media
 from adapters.planning.guarantees import Guarantees
 from adapters.providers.claude import anthropic_api as anthropic
 from adapters.providers.claude import passthrough as claude
@@ -22,7 +22,7 @@ from gateway.apis.messages.calls import require_text
 from gateway.apis.responses.archive import Archive
 from gateway.auth.keys import Caller
 from gateway.driver.claude import stands_in
-from gateway.driver.signatures import RECORD_NOT_FOUND, Continuity
+from gateway.driver.signatures import RECORD_NOT_FOUND, SignatureStore
 from gateway.driver.translated import has_candidates, plan_in_turns
 from gateway.guard.identity import IdentityGuard
 from gateway.pipeline import steps as pipeline
@@ -58,14 +58,14 @@ def api_of(body: Json, named: str | None) -> Api:
 
 
 @dataclass
-class Rehearsal:
+class DryRun:
     """A request's first attempt, up to the moment of sending. The command has no store, and no headers."""
 
     route: Route
     caller: Caller
     settings: Settings
     guard: IdentityGuard | None
-    continuity: Continuity | None = None
+    signatures: SignatureStore | None = None
     archive: Archive | None = None
     betas: str | None = None
     version: str | None = None
@@ -131,10 +131,10 @@ class Rehearsal:
 
     async def _translate(self, conversation: Conversation, target: Target) -> Outbound:
         await self.take_turn()
-        misses = await self.continuity.restore(self.caller.name, conversation) if self.continuity else 0
+        misses = await self.signatures.restore(self.caller.name, conversation) if self.signatures else 0
         self._stand_in_for(media.all_media(conversation), target, fetch_all=media.exceeds_gemini_links(conversation))
         candidates = conversation.n if has_candidates(conversation, self.route) else 1
-        options = Options(target.location, self.settings.labels, self.route.alias.prompt_cache, candidates)
+        options = PlanOptions(target.location, self.settings.labels, self.route.alias.prompt_cache, candidates)
         plan = await plan_in_turns(conversation, target.model, options, self.take_turn)
         has_history = len(plan.turns) > 1
         request = encode(plan)
@@ -145,7 +145,7 @@ class Rehearsal:
         self._emulated |= {conversation.name_of(name): how for name, how in _emulated(plan.tooling.guarantees)}
         if conversation.n > candidates:
             self._emulated["n"] = f"this request is sent {conversation.n} times, and each is paid for"
-        if not self.continuity and "thinking" in plan.adjustments and has_history:
+        if not self.signatures and "thinking" in plan.adjustments and has_history:
             self._notes.append("A running gateway looks for earlier thinking in its store. This command does not.")
         return Outbound(target.url(request.version, request.resource), request.body, plan.headers)
 

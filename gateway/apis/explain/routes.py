@@ -1,7 +1,7 @@
 """A dry run of a request."""
 
 from adapters.fronts import chat
-from gateway.apis.explain.explanation import Rehearsal, api_of
+from gateway.apis.explain.explanation import DryRun, api_of
 from gateway.http.endpoint import Endpoint
 from gateway.http.fronts import routed
 from gateway.http.request import Request
@@ -19,18 +19,18 @@ async def explain_request(request: Request) -> Response:
     gateway = request.gateway
     body, route = await routed(request, await request.body())
     api = api_of(body, request.query.get("api"))
-    rehearsal = Rehearsal(
+    dry_run = DryRun(
         route,
         request.caller,
         gateway.settings,
         gateway.identity if gateway.keyring else None,
-        gateway.continuity,
+        gateway.signatures,
         gateway.responses.of(request),
         request.header("anthropic-beta"),
         request.header("anthropic-version"),
         request.take_turn,
     )
-    return json_response(await rehearsal.explain(body, api))
+    return json_response(await dry_run.explain(body, api))
 
 
 ENDPOINTS = [Endpoint("POST", "/v1/explain", explain_request, "explain", body=chat.ChatRequest, query=("api",))]

@@ -8,7 +8,7 @@ from adapters.core.errors import ApiError
 from gateway.http.endpoint import Endpoint, Lifecycle
 from gateway.http.request import Request
 from gateway.http.responses import Response, json_response
-from gateway.services import Gateway
+from gateway.services import Services
 
 
 async def alive(request: Request) -> Response:
@@ -47,7 +47,7 @@ _METRICS = Endpoint("GET", "/metrics", metrics, "metrics", probe=True)
 ENDPOINTS = [*_PROBES, _METRICS]
 
 
-def operations_app(gateway: Gateway) -> ASGIApp:
+def operations_app(gateway: Services) -> ASGIApp:
     """What the operations port serves, to anyone who can reach it."""
     routes = {each.path: Lifecycle(gateway, each) for each in [*_PROBES, replace(_METRICS, handler=_scrape, open=True)]}
     unknown = Lifecycle(gateway, Endpoint("*", "", _not_here, "unknown", open=True, probe=True))

@@ -13,7 +13,7 @@ from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import Blob, Scanner, base64_digits
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
-from gateway.apis.interactions.records import Record
+from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
 from gateway.pipeline.steps import Call, Output
 from gateway.vertex.client import Outbound, Reply
@@ -35,14 +35,14 @@ class Reading:
     blobs: list[Blob]
 
     def locate_video(self) -> Json | None:
-        """In the form of `Record.video`."""
+        """In the form of `TaskRecord.video`."""
         block = interactions.find_video(self.interaction) or {}
         video = {"mime_type": block.get("mime_type")}
         if isinstance(block.get("data"), str) and (size := self.blobs[int(block["data"])].size):
             return video | {"blob": int(block["data"]), "size": size}
         return video | {"uri": block["uri"]} if block.get("uri") else None
 
-    def find_failure(self, record: Record) -> Json | None:
+    def find_failure(self, record: TaskRecord) -> Json | None:
         if failure := interactions.find_failure(self.interaction, expects_video=bool(record.video_tokens)):
             return failure
         if record.video_tokens and self.interaction["status"] == "completed" and not self.locate_video():
@@ -50,7 +50,7 @@ class Reading:
         return None
 
 
-class Turnstile:
+class DownloadThrottle:
     """Lets one slice of one reply through at a time, so that downloads, however many, do not hold up the loop."""
 
     def __init__(self) -> None:
@@ -113,7 +113,7 @@ class About(Call[Output]):
 
     method, verb = "GET", ""
 
-    def __init__(self, record: Record, query: dict[str, str] | None = None) -> None:
+    def __init__(self, record: TaskRecord, query: dict[str, str] | None = None) -> None:
         assert record.upstream_id
         self._resource = f"interactions/{quote(record.upstream_id, safe='')}{self.verb}"
         if self.method == "GET":
@@ -124,16 +124,18 @@ class About(Call[Output]):
 
 
 class Fetch(About[Reading]):
-    def __init__(self, record: Record, turnstile: Turnstile, keep: int, query: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, record: TaskRecord, throttle: DownloadThrottle, keep: int, query: dict[str, str] | None = None
+    ) -> None:
         """It keeps blobs of up to `keep` bytes in all."""
         super().__init__(record, query)
-        self._turnstile = turnstile
+        self._throttle = throttle
         self._keep = keep
 
     async def read(self, reply: Reply) -> AsyncGenerator[Reading]:
         scanner, room = Scanner(), self._keep
         blobs: list[Blob] = []
-        async for chunk in self._turnstile.slices(reply):
+        async for chunk in self._throttle.slices(reply):
             for number, piece in scanner.feed(chunk):
                 if number == len(blobs):
                     blobs.append(Blob(pieces=[]))
@@ -153,15 +155,15 @@ class FetchBlobs(About[tuple[int, bytes]]):
     """Pieces of some of the blobs, with their numbers."""
 
     def __init__(
-        self, record: Record, turnstile: Turnstile, wanted: set[int], query: dict[str, str] | None = None
+        self, record: TaskRecord, throttle: DownloadThrottle, wanted: set[int], query: dict[str, str] | None = None
     ) -> None:
         super().__init__(record, query)
-        self._turnstile = turnstile
+        self._throttle = throttle
         self._wanted = wanted
 
     async def read(self, reply: Reply) -> AsyncGenerator[tuple[int, bytes]]:
         scanner = Scanner()
-        async for chunk in self._turnstile.slices(reply):
+        async for chunk in self._throttle.slices(reply):
             for number, piece in scanner.feed(chunk):
                 if piece and number in self._wanted:
                     yield number, piece
@@ -169,7 +171,7 @@ class FetchBlobs(About[tuple[int, bytes]]):
 
 
 class Resume(About[Json]):
-    def __init__(self, record: Record, query: dict[str, str]) -> None:
+    def __init__(self, record: TaskRecord, query: dict[str, str]) -> None:
         super().__init__(record, query | {"stream": "true"})
         self.progress = interactions.Progress()
 

@@ -7,14 +7,14 @@ from contextlib import aclosing
 from adapters.core.errors import ApiError, bad_reply
 from adapters.interactions.blobs import Decoder
 from gateway.apis.interactions import calls
-from gateway.apis.interactions.records import Record
+from gateway.apis.interactions.records import TaskRecord
 from gateway.http.request import Request
 from gateway.http.responses import Download, Response
 
 _ONE_RANGE = re.compile(r"\s*bytes\s*=\s*(?:([0-9]{1,20})-([0-9]{0,20})|-([0-9]{1,20}))\s*", re.IGNORECASE)
 
 
-def video_file(request: Request, task: Record) -> Response:
+def video_file(request: Request, task: TaskRecord) -> Response:
     if task.is_running:
         raise ApiError(409, f"{task.id} is {task.status}, so it has no video yet.", "task_running", retry_after=2)
     if task.video is None:
@@ -54,12 +54,12 @@ def _range(header: str | None, size: int) -> range | None:
     return range(start, min(int(last) + 1, size) if last else size)
 
 
-async def _bytes(request: Request, task: Record, part: range) -> AsyncGenerator[bytes]:
+async def _bytes(request: Request, task: TaskRecord, part: range) -> AsyncGenerator[bytes]:
     if request.scope["method"] == "HEAD":
         return
     assert task.video
     tasks, decoder, at = request.gateway.tasks, Decoder(task.video["size"]), 0
-    call = calls.FetchBlobs(task, tasks.turnstile, {task.video["blob"]})
+    call = calls.FetchBlobs(task, tasks.throttle, {task.video["blob"]})
     async with aclosing(tasks.run(request, task, call)) as pieces:
         async for _, piece in pieces:
             data = decoder.feed(piece)

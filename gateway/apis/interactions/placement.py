@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 from adapters.catalog import Model, plain_name
 from adapters.catalog.profile import Profile
 from adapters.core.errors import ApiError, invalid
-from gateway.apis.interactions.records import Record
+from gateway.apis.interactions.records import TaskRecord
 from gateway.routing.router import MAX_NAME_LENGTH, Route
 
 if TYPE_CHECKING:
-    from gateway.services import Gateway
+    from gateway.services import Services
 
 LOCATION = "global"
 
 
-def route_for(gateway: "Gateway", name: str, *, is_agent: bool, project: str | None = None) -> Route:
+def route_for(gateway: "Services", name: str, *, is_agent: bool, project: str | None = None) -> Route:
     router, allowed = gateway.router, gateway.settings.locations
     if allowed and LOCATION not in allowed:
         message = (
@@ -52,7 +52,7 @@ def route_for(gateway: "Gateway", name: str, *, is_agent: bool, project: str | N
     return replace(route, model=model, tiers=[tier for tier in tiers if tier])
 
 
-def route_of(gateway: "Gateway", record: Record) -> Route:
+def route_of(gateway: "Services", record: TaskRecord) -> Route:
     """The one target that holds an interaction, even if its alias has since changed."""
     with suppress(ApiError):
         route = route_for(gateway, record.name, is_agent=record.is_agent, project=record.project)

@@ -22,7 +22,7 @@ from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, S
 
 FORMAT = 1
 DAY = 86400
-EPITAPH_SECONDS = 30 * DAY
+TOMBSTONE_SECONDS = 30 * DAY
 """How long an expired task stays, to say so."""
 BEATS_PER_LEASE = 10
 MAX_ID_LENGTH = 1024
@@ -37,7 +37,7 @@ _MAX_REASON = 4000
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class TaskRecord:
     """An interaction and its owner. A task has an id of the gateway's; any other keeps Vertex's."""
 
     id: str
@@ -107,16 +107,16 @@ def not_found(record_id: str, param: str | None = None) -> ApiError:
     return ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
 
 
-def expired(record: Record) -> ApiError:
+def expired(record: TaskRecord) -> ApiError:
     return ApiError(410, f"{record.id} has expired: Vertex AI no longer keeps it.", "task_expired")
 
 
-def starting(task: Record) -> ApiError:
+def starting(task: TaskRecord) -> ApiError:
     message = f"{task.id} is still being sent to Vertex AI. Try again in a moment."
     return ApiError(409, message, "task_starting", retry_after=1)
 
 
-def error_of(task: Record) -> ApiError:
+def error_of(task: TaskRecord) -> ApiError:
     assert task.error
     return ApiError(task.error.get("status", 424), task.error["message"], task.error["code"])
 
@@ -125,7 +125,7 @@ def idempotency_key(caller: str, given: str) -> str:
     return f"task-idempotency:{caller}:{hashlib.sha256(given.encode()).hexdigest()}"
 
 
-class Records:
+class TaskRecords:
     """Every key holds the caller's name, so another caller's id is simply not there."""
 
     def __init__(self, store: Store, settings: TaskSettings) -> None:
@@ -140,19 +140,19 @@ class Records:
             message = "Interactions cannot be kept track of while the gateway's store is down."
             raise ApiError(503, message, "store_unavailable", retry_after=1) from error
 
-    async def read(self, key: str) -> Record | None:
+    async def read(self, key: str) -> TaskRecord | None:
         (raw,) = await self.batch(Get(key))
         return self._decode(raw) if raw else None
 
-    async def find(self, caller: str, record_id: str) -> Record | None:
+    async def find(self, caller: str, record_id: str) -> TaskRecord | None:
         return await self.read(_key(caller, record_id))
 
-    async def get(self, caller: str, record_id: str, param: str | None = None) -> Record:
+    async def get(self, caller: str, record_id: str, param: str | None = None) -> TaskRecord:
         if record := await self.find(caller, checked_id(record_id, param)):
             return record
         raise not_found(record_id, param)
 
-    async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[Record], bool]:
+    async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[TaskRecord], bool]:
         """Tasks from the newest, and whether there are more."""
         if after and not _TASK_ID.fullmatch(after):
             raise invalid("'after' must be a task's id.", "after")
@@ -166,31 +166,31 @@ class Records:
         stored = [raw for raw in await self.batch(*(Get(_key(caller, task_id)) for task_id in ids)) if raw]
         return [self._decode(raw) for raw in stored[:limit]], len(stored) > limit
 
-    def write(self, record: Record) -> tuple[Record, Put]:
+    def write(self, record: TaskRecord) -> tuple[TaskRecord, Put]:
         error, video = record.error and redact_error(record.error), record.video and redact_video(record.video)
         raw = b"%d %b" % (FORMAT, orjson.dumps(replace(record, error=error, video=video)))
         if record.error:
             self.with_reason(record, record.error)
-        until = record.expires_at + (EPITAPH_SECONDS if record.is_task else 0)
+        until = record.expires_at + (TOMBSTONE_SECONDS if record.is_task else 0)
         return replace(record, _stored=raw), Put(record.key, raw, max(until - time.time(), 1))
 
-    def with_reason(self, task: Record, error: Json) -> Record:
+    def with_reason(self, task: TaskRecord, error: Json) -> TaskRecord:
         """This process remembers it for a while, in memory."""
         self._reasons[task.key, task.finished_at] = error | {"message": error["message"][:_MAX_REASON]}
         return replace(task, error=error)
 
-    async def swap(self, changed: Record, *operations: Operation) -> Record:
+    async def swap(self, changed: TaskRecord, *operations: Operation) -> TaskRecord:
         """Save a changed copy of a record. Raises Conflict, and does nothing, if another has changed it first."""
         saved, put = self.write(changed)
         await self.batch(put, *operations, expect={changed.key: changed._stored})
         return saved
 
-    def enlist(self, task: Record) -> list[Operation]:
+    def enlist(self, task: TaskRecord) -> list[Operation]:
         listing = _listing(task.caller)
         too_old = (task.created_at - self._lifetime) * 1e6
         return [Trim(listing, high=too_old), Index(listing, task.id, _place(task.id), self._lifetime)]
 
-    def erase(self, record: Record) -> list[Operation]:
+    def erase(self, record: TaskRecord) -> list[Operation]:
         return [Delete(record.key), Unindex(_listing(record.caller), record.id), Unindex(DUE, record.key)]
 
     def hold(self, key: str, seconds: float | None = None) -> list[Operation]:
@@ -205,7 +205,7 @@ class Records:
             return False
         return True
 
-    async def retire(self, key: str, task: Record | None) -> None:
+    async def retire(self, key: str, task: TaskRecord | None) -> None:
         """Stop polling a task that has ended or is gone, unless it has changed since it was read."""
         with suppress(Conflict):
             await self.batch(Unindex(DUE, key), expect={key: task._stored if task else None})
@@ -221,17 +221,17 @@ class Records:
 
         return asyncio.create_task(beat(), name="task lease")
 
-    def _decode(self, raw: bytes) -> Record:
+    def _decode(self, raw: bytes) -> TaskRecord:
         version, _, fields = raw.partition(b" ")
         if int(version) != FORMAT:
             raise ApiError(503, "This task was stored by a newer version of the gateway.", "unknown_task_format")
-        record = Record(**orjson.loads(fields), _stored=raw)
+        record = TaskRecord(**orjson.loads(fields), _stored=raw)
         known = record.error and self._reasons.get((record.key, record.finished_at))
         return replace(record, error=known) if known else record
 
     @property
     def _lifetime(self) -> float:
-        return self._settings.retention_days * DAY + EPITAPH_SECONDS
+        return self._settings.retention_days * DAY + TOMBSTONE_SECONDS
 
 
 def _place(task_id: str) -> int:

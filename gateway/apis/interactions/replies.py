@@ -11,7 +11,7 @@ from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import around_blobs
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
-from gateway.apis.interactions.records import Record
+from gateway.apis.interactions.records import TaskRecord
 from gateway.http.request import Request
 from gateway.http.responses import Download, Response, json_response
 
@@ -19,7 +19,7 @@ KEPT_BYTES = 4 << 20
 """A reply holds this much media in memory. Any more is fetched a second time, and passed straight on."""
 
 
-def present(record: Record, reading: Reading | None) -> Json:
+def present(record: TaskRecord, reading: Reading | None) -> Json:
     if reading is None:
         interaction = {"id": record.id, "object": "interaction", "status": record.status}
         failure = record.error
@@ -31,7 +31,7 @@ def present(record: Record, reading: Reading | None) -> Json:
     return interaction
 
 
-def present_whole(record: Record, interaction: Json) -> Json:
+def present_whole(record: TaskRecord, interaction: Json) -> Json:
     """For an interaction that still holds its media."""
     _rename(interaction, record)
     if failure := interactions.find_failure(interaction, expects_video=bool(record.video_tokens)):
@@ -40,7 +40,7 @@ def present_whole(record: Record, interaction: Json) -> Json:
 
 
 def with_blobs(
-    request: Request, record: Record, reading: Reading | None, document: Json, query: dict[str, str] | None = None
+    request: Request, record: TaskRecord, reading: Reading | None, document: Json, query: dict[str, str] | None = None
 ) -> Response:
     """A document that holds the reading's interaction, with its media put back."""
     if reading is None:
@@ -60,7 +60,7 @@ def with_blobs(
     async def spliced() -> AsyncGenerator[bytes]:
         missing = {number: reading.blobs[number].length for number in before}
         tasks = request.gateway.tasks
-        call = calls.FetchBlobs(record, tasks.turnstile, set(before), query)
+        call = calls.FetchBlobs(record, tasks.throttle, set(before), query)
         async with aclosing(tasks.run(request, record, call)) as fetched:
             async for number, piece in fetched:
                 missing[number] -= len(piece)
@@ -75,7 +75,7 @@ def with_blobs(
 
 
 async def resumed(
-    request: Request, record: Record, query: dict[str, str], on_sent: Callable[[], None] | None = None
+    request: Request, record: TaskRecord, query: dict[str, str], on_sent: Callable[[], None] | None = None
 ) -> AsyncGenerator[bytes]:
     """The events of an interaction that exists."""
     tasks, call = request.gateway.tasks, calls.Resume(record, query)
@@ -83,14 +83,14 @@ async def resumed(
         async for event in events:
             if (record.is_running or record.lacks_reason) and event.get("event_type") in interactions.CLOSING_EVENTS:
                 with suppress(ApiError):  # The poller will try again.
-                    record, _ = await tasks.look(tasks.exchange_for(record.caller), record)
+                    record, _ = await tasks.look(tasks.context_for(record.caller), record)
             yield event_frames(event, record, call.progress, is_whole="last_event_id" not in query)
             if on_sent:
                 on_sent()
     yield DONE
 
 
-def event_frames(event: Json, record: Record, progress: interactions.Progress, *, is_whole: bool) -> bytes:
+def event_frames(event: Json, record: TaskRecord, progress: interactions.Progress, *, is_whole: bool) -> bytes:
     kind, frames = event.get("event_type"), b""
     if record.is_task and "interaction_id" in event:
         event["interaction_id"] = record.id
@@ -105,7 +105,7 @@ def event_frames(event: Json, record: Record, progress: interactions.Progress, *
     return frames + frame(event, kind if isinstance(kind, str) and re.fullmatch(r"[\w.]+", kind) else None)
 
 
-def _rename(interaction: Json, record: Record) -> None:
+def _rename(interaction: Json, record: TaskRecord) -> None:
     if record.is_task:
         interaction["id"] = record.id
     if record.previous and "previous_interaction_id" in interaction:

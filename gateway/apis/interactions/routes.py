@@ -5,8 +5,8 @@ from typing import Any
 from adapters.fronts.dialects import GOOGLE
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls, creating, replies
-from gateway.apis.interactions.orders import read_order
-from gateway.apis.interactions.records import Record, checked_id, error_of, expired, starting
+from gateway.apis.interactions.create_request import read_create_request
+from gateway.apis.interactions.records import TaskRecord, checked_id, error_of, expired, starting
 from gateway.http.endpoint import Endpoint
 from gateway.http.request import Request
 from gateway.http.responses import EventStream, Response, json_response
@@ -18,8 +18,8 @@ async def create_interaction(request: Request) -> Response:
     A background interaction, or any stored video, is a task, and its id works under /v1/tasks too. For a task,
     a repeat with the same Idempotency-Key header joins the first request.
     """
-    order = await read_order(request)
-    return creating.TaskAnswer(order) if order.is_task else await creating.relay(request, order)
+    create = await read_create_request(request)
+    return creating.TaskAnswer(create) if create.is_task else await creating.relay(request, create)
 
 
 async def get_interaction(request: Request) -> Response:
@@ -34,7 +34,7 @@ async def get_interaction(request: Request) -> Response:
         return EventStream(replies.resumed(request, record, query), interactions.error_frame)
     record, reading = await tasks.look(request, record, 0 if query else replies.KEPT_BYTES)
     if query and reading:  # A task is judged only by the plain form, in which its video has a fixed place.
-        reading = await tasks.ask(request, record, calls.Fetch(record, tasks.turnstile, replies.KEPT_BYTES, query))
+        reading = await tasks.ask(request, record, calls.Fetch(record, tasks.throttle, replies.KEPT_BYTES, query))
     return replies.with_blobs(request, record, reading, replies.present(record, reading), query)
 
 
@@ -51,7 +51,7 @@ async def delete_interaction(request: Request) -> Response:
     return json_response({})
 
 
-async def _live(request: Request) -> Record:
+async def _live(request: Request) -> TaskRecord:
     request.watch()
     record = await request.gateway.tasks.records.get(request.caller.name, request.path_params["id"])
     if record.is_expired:

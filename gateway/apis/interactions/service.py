@@ -18,15 +18,15 @@ from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.placement import LOCATION, route_of
 from gateway.apis.interactions.poller import Poller
-from gateway.apis.interactions.records import DUE, Record, Records, error_of, expired, starting
+from gateway.apis.interactions.records import DUE, TaskRecord, TaskRecords, error_of, expired, starting
 from gateway.auth.keys import ANONYMOUS, Caller
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.pipeline import steps as pipeline
 from gateway.routing.router import Route
 from gateway.store import Conflict, Delete, Operation, Unindex
 
 if TYPE_CHECKING:
-    from gateway.services import Gateway
+    from gateway.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +40,10 @@ MAX_MISSES = 4096
 
 
 class Tasks:
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: "Services") -> None:
         self.settings = gateway.settings.tasks
-        self.records = Records(gateway.store, self.settings)
-        self.turnstile = calls.Turnstile()
+        self.records = TaskRecords(gateway.store, self.settings)
+        self.throttle = calls.DownloadThrottle()
         self.launching: set[str] = set()
         """The keys of the tasks that this process is creating, even if a blocked loop has let their leases lapse."""
         self._gateway = gateway
@@ -73,36 +73,36 @@ class Tasks:
         job.add_done_callback(self._forget)
         return job
 
-    def exchange_for(self, caller_name: str) -> Exchange:
-        exchange = Exchange(self._gateway, "task", Caller(caller_name, ANONYMOUS.settings))
-        exchange.charged_elsewhere = True
-        return exchange
+    def context_for(self, caller_name: str) -> RequestContext:
+        context = RequestContext(self._gateway, "task", Caller(caller_name, ANONYMOUS.settings))
+        context.charged_elsewhere = True
+        return context
 
-    def pause(self, task: Record) -> float:
+    def pause(self, task: TaskRecord) -> float:
         """Until the next look."""
         least = self.settings.poll_seconds
         return min(max((time.time() - task.created_at) / MAX_SLOWDOWN, least), least * MAX_SLOWDOWN)
 
-    def estimate(self, record: Record) -> float:
+    def estimate(self, record: TaskRecord) -> float:
         return self._gateway.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
 
-    async def launch(self, exchange: Exchange, task: Record, route: Route, body: Json) -> Record:
+    async def launch(self, context: RequestContext, task: TaskRecord, route: Route, body: Json) -> TaskRecord:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
         lease = self.records.renewing(lambda: self.records.hold(task.key))
         call = calls.Launch({name: value for name, value in body.items() if name != "stream"} | {"background": True})
         self.launching.add(task.key)
         try:
             try:
-                accepted = await pipeline.complete(exchange, route, call)
+                accepted = await pipeline.complete(context, route, call)
             except ApiError as failure:
                 error = failure if pipeline.was_refused(failure) else calls.outcome_unknown(str(failure))
                 with suppress(ApiError):
                     await self.fail(task, error)
                 raise error from None
-            assert exchange.target
+            assert context.target
             while True:  # This is the only copy of Vertex's id, so it must outlast an outage of the store.
                 try:
-                    return await self._accept(task, accepted, exchange.target.project, lease)
+                    return await self._accept(task, accepted, context.target.project, lease)
                 except Conflict:
                     pass
                 except ApiError as error:
@@ -113,12 +113,14 @@ class Tasks:
             lease.cancel()
             self.launching.discard(task.key)
 
-    async def look(self, exchange: Exchange, record: Record, keep: int = 0) -> tuple[Record, Reading | None]:
+    async def look(
+        self, context: RequestContext, record: TaskRecord, keep: int = 0
+    ) -> tuple[TaskRecord, Reading | None]:
         """Fetch an interaction, and finish its task if it has ended. A failed one may have nothing to read."""
         if record.upstream_id is None:
             return record, None
         try:
-            reading = await self.ask(exchange, record, calls.Fetch(record, self.turnstile, keep))
+            reading = await self.ask(context, record, calls.Fetch(record, self.throttle, keep))
         except ApiError as error:
             # That this gateway may not ask says nothing of the task, which another may yet finish.
             if record.is_running and error.status in (400, 410) and error.code != "location_not_allowed":
@@ -133,21 +135,23 @@ class Tasks:
             record = self.records.with_reason(record, failure)
         return record, reading
 
-    async def explained(self, task: Record) -> Record:
+    async def explained(self, task: TaskRecord) -> TaskRecord:
         """With Vertex's message if it has failed, as far as Vertex gives that promptly."""
         if task.lacks_reason and task.key not in self._misses:
             with suppress(ApiError, TimeoutError):
                 async with asyncio.timeout(REASON_SECONDS):
-                    task, _ = await self.look(self.exchange_for(task.caller), task)
+                    task, _ = await self.look(self.context_for(task.caller), task)
             if task.lacks_reason:
                 self._misses[task.key] = True
         return task
 
-    async def run(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> AsyncGenerator[Result]:
+    async def run(
+        self, context: RequestContext, record: TaskRecord, call: pipeline.Call[Result]
+    ) -> AsyncGenerator[Result]:
         """The outputs of a call about an interaction that Vertex once had. Close it if you leave early."""
-        exchange.charged_elsewhere = True  # Reading an interaction is no new use of its model.
+        context.charged_elsewhere = True  # Reading an interaction is no new use of its model.
         try:
-            async with aclosing(pipeline.run(exchange, route_of(self._gateway, record), call)) as outputs:
+            async with aclosing(pipeline.run(context, route_of(self._gateway, record), call)) as outputs:
                 async for output in outputs:
                     yield output
         except ApiError as error:
@@ -158,55 +162,57 @@ class Tasks:
                 raise ApiError(503, message, "task_not_visible", retry_after=1) from None
             raise expired(record) from None
 
-    async def ask(self, exchange: Exchange, record: Record, call: pipeline.Call[Result]) -> Result:
+    async def ask(self, context: RequestContext, record: TaskRecord, call: pipeline.Call[Result]) -> Result:
         """As `run`, for a call that gives just one output."""
-        (output,) = [output async for output in self.run(exchange, record, call)]
+        (output,) = [output async for output in self.run(context, record, call)]
         return output
 
-    async def poll(self, task: Record) -> Record:
+    async def poll(self, task: TaskRecord) -> TaskRecord:
         """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
         if task.upstream_id is None:
             return await self.fail(task, calls.outcome_unknown("The gateway stopped while sending it."))
         try:
-            task, _ = await self.look(self.exchange_for(task.caller), task)
+            task, _ = await self.look(self.context_for(task.caller), task)
         except ApiError:
             if not task.is_expired:
                 raise
         return await self._lose(task, expired(task)) if task.is_running and task.is_expired else task
 
-    async def cancel(self, exchange: Exchange, record: Record, keep: int = 0) -> tuple[Record, Reading | None]:
+    async def cancel(
+        self, context: RequestContext, record: TaskRecord, keep: int = 0
+    ) -> tuple[TaskRecord, Reading | None]:
         if record.upstream_id is None and record.is_running:
             raise starting(record)
         if record.status != "cancelled":
             if record.is_task and not record.is_running:
                 raise invalid(f"{record.id} cannot be cancelled: it is {record.status}.", None, "task_finished")
-            await self.ask(exchange, record, calls.Cancel(record))
-        return await self.look(exchange, record, keep)
+            await self.ask(context, record, calls.Cancel(record))
+        return await self.look(context, record, keep)
 
-    async def delete(self, exchange: Exchange, record: Record) -> None:
+    async def delete(self, context: RequestContext, record: TaskRecord) -> None:
         """A running task is cancelled first, and must end, so that what it used is counted."""
         if record.is_running:
             try:
-                record, _ = await self.cancel(exchange, record)
+                record, _ = await self.cancel(context, record)
             except ApiError as error:
                 if error.status not in (400, 410):
                     raise
-                record, _ = await self.look(exchange, record)
+                record, _ = await self.look(context, record)
         if record.is_running:
             message = f"{record.id} is being cancelled. Delete it when it has stopped."
             raise ApiError(409, message, "task_running", retry_after=1)
         if record.upstream_id:
             try:
-                await self.ask(exchange, record, calls.Remove(record))
+                await self.ask(context, record, calls.Remove(record))
             except ApiError as error:
                 if error.status != 410:
                     raise
         await self.records.batch(*self.records.erase(record))
 
-    async def fail(self, task: Record, error: ApiError, usage: Usage | None = None) -> Record:
+    async def fail(self, task: TaskRecord, error: ApiError, usage: Usage | None = None) -> TaskRecord:
         return await self.to_the_end(self._finish(task, usage, status="failed", error=_reason(error)))
 
-    async def _accept(self, task: Record, accepted: Json, project: str, lease: asyncio.Task[None]) -> Record:
+    async def _accept(self, task: TaskRecord, accepted: Json, project: str, lease: asyncio.Task[None]) -> TaskRecord:
         """It also revives a task that was given up as unknown while this process was cut off from the store."""
         task = await self.records.get(task.caller, task.id)
         if task.upstream_id:
@@ -216,11 +222,11 @@ class Tasks:
         lease.cancel()
         return await self.records.swap(task, *self.records.hold(task.key, self.pause(task)))
 
-    async def _lose(self, task: Record, error: ApiError) -> Record:
+    async def _lose(self, task: TaskRecord, error: ApiError) -> TaskRecord:
         """Vertex will not show how it ended. A video that it accepted and never refused was probably billed."""
         return await self.fail(task, error, _estimated_usage(task) if error.status == 410 else None)
 
-    async def _note(self, task: Record, reading: Reading) -> Record:
+    async def _note(self, task: TaskRecord, reading: Reading) -> TaskRecord:
         interaction = reading.interaction
         status = interaction["status"]
         if status not in interactions.SETTLED:
@@ -235,16 +241,16 @@ class Tasks:
             usage = _estimated_usage(task)
         return await self.to_the_end(self._finish(task, usage, status=status, video=video))
 
-    async def _finish(self, task: Record, usage: Usage | None, **outcome: Any) -> Record:
+    async def _finish(self, task: TaskRecord, usage: Usage | None, **outcome: Any) -> TaskRecord:
         """The new state and the charge are one atomic step, which only the first to try can take."""
         gateway, upstream_id = self._gateway, task.upstream_id
-        exchange = self._final_exchange(task, usage)
+        context = self._final_context(task, usage)
         while task.is_running and task.upstream_id == upstream_id:
-            ended = replace(task, finished_at=time.time(), cost=exchange.cost, **outcome)
+            ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
             operations: list[Operation] = [Unindex(DUE, task.key)]
             operations += gateway.ledger.release(task.caller, task.reserved, task.id)
             if usage:
-                operations += gateway.ledger.charge(task.caller, task.label, usage, exchange.cost, exchange.least_cost)
+                operations += gateway.ledger.charge(task.caller, task.label, usage, context.cost, context.least_cost)
             elif ended.upstream_id or ended.was_refused:  # It counts as a request. An unknown one may yet revive.
                 operations += gateway.ledger.charge(task.caller, task.label, Usage(), 0, 0)
             if ended.was_refused and task.idempotency:
@@ -254,26 +260,26 @@ class Tasks:
             except Conflict:
                 task = await self.records.get(task.caller, task.id)
             else:
-                self._report(task, exchange)
+                self._report(task, context)
         return task
 
-    def _final_exchange(self, task: Record, usage: Usage | None) -> Exchange:
-        exchange = self.exchange_for(task.caller)
-        exchange.id = task.id
+    def _final_context(self, task: TaskRecord, usage: Usage | None) -> RequestContext:
+        context = self.context_for(task.caller)
+        context.id = task.id
         with suppress(ApiError):  # Its project or location may no longer be configured.
-            exchange.route = route_of(self._gateway, task)
-            exchange.target = exchange.route.targets[0]
+            context.route = route_of(self._gateway, task)
+            context.target = context.route.targets[0]
         if usage:
-            exchange.usage, exchange.cost = usage, self._gateway.prices.cost(task.model, LOCATION, usage)
-            exchange.least_cost = self._gateway.prices.least_cost(task.model, LOCATION, usage)
-        return exchange
+            context.usage, context.cost = usage, self._gateway.prices.cost(task.model, LOCATION, usage)
+            context.least_cost = self._gateway.prices.least_cost(task.model, LOCATION, usage)
+        return context
 
-    def _report(self, task: Record, exchange: Exchange) -> None:
-        exchange.upstream_seconds = max(time.time() - task.created_at, 0)
-        exchange.started = time.monotonic() - exchange.upstream_seconds
-        exchange.error = error_of(task) if task.error else None
-        exchange.status = exchange.error.status if exchange.error else 200
-        self._gateway.account(exchange)
+    def _report(self, task: TaskRecord, context: RequestContext) -> None:
+        context.upstream_seconds = max(time.time() - task.created_at, 0)
+        context.started = time.monotonic() - context.upstream_seconds
+        context.error = error_of(task) if task.error else None
+        context.status = context.error.status if context.error else 200
+        self._gateway.account(context)
         self._gateway.metrics.task_finished(task.status)
 
     def _forget(self, job: asyncio.Task[Any]) -> None:
@@ -286,5 +292,5 @@ def _reason(error: ApiError) -> Json:
     return {"status": error.status, "code": error.code or "upstream_error", "message": str(error)}
 
 
-def _estimated_usage(record: Record) -> Usage:
+def _estimated_usage(record: TaskRecord) -> Usage:
     return interactions.estimate_usage({}, 0, record.video_tokens)

@@ -8,7 +8,7 @@ from adapters.core.errors import invalid
 from adapters.core.jsonio import Json
 from gateway.apis.interactions import replies
 from gateway.apis.interactions.content import video_file
-from gateway.apis.interactions.records import Record, expired, not_found
+from gateway.apis.interactions.records import TaskRecord, expired, not_found
 from gateway.apis.interactions.redaction import SOME_BUCKET
 from gateway.http.endpoint import Endpoint
 from gateway.http.request import Request
@@ -61,14 +61,14 @@ async def delete_task(request: Request) -> Response:
     return json_response({"id": task.id, "object": "task.deleted", "deleted": True})
 
 
-async def _owned(request: Request) -> Record:
+async def _owned(request: Request) -> TaskRecord:
     task = await request.gateway.tasks.records.get(request.caller.name, request.path_params["id"])
     if not task.is_task:
         raise not_found(task.id)
     return task
 
 
-async def _live(request: Request) -> Record:
+async def _live(request: Request) -> TaskRecord:
     request.watch()
     task = await _owned(request)
     if task.is_expired:
@@ -76,7 +76,7 @@ async def _live(request: Request) -> Record:
     return task
 
 
-def _describe(task: Record) -> Json:
+def _describe(task: TaskRecord) -> Json:
     described: Json = {
         "id": task.id,
         "object": "task",

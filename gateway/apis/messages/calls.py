@@ -66,11 +66,11 @@ class MessagesCall(pipeline.Call[bytes | list[ChoiceEvent]]):
     def usage(self, *, abandoned: bool) -> Usage | None:
         return self._current.usage(abandoned=abandoned)
 
-    def amend(self, error: ApiError) -> bool:
-        return self._current.amend(error)
+    def recover(self, error: ApiError) -> bool:
+        return self._current.recover(error)
 
-    def take_sequel(self) -> bool:
-        return self._current.take_sequel()
+    def take_continuation(self) -> bool:
+        return self._current.take_continuation()
 
     def affinity(self) -> bytes:
         return opening_of(self._body())
@@ -113,8 +113,8 @@ class GeminiCount(RelayedCall):
         url = target.url("v1beta1", f"{target.model.path}:countTokens")
         return self._outbound(url, {name: body[name] for name in COUNTED_FIELDS if name in body})
 
-    def amend(self, error: ApiError) -> bool:
-        return self._translated.amend(error)
+    def recover(self, error: ApiError) -> bool:
+        return self._translated.recover(error)
 
 
 async def count_tokens(request: Request, route: Route, body: Json) -> bytes:

@@ -19,7 +19,7 @@ from adapters.core.jsonio import Json, Packed, dumps, loads, trimmed, values_in
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of
-from gateway.context import Exchange
+from gateway.context import RequestContext
 from gateway.driver.signatures import MEGABYTE
 from gateway.settings.responses import ResponsesSettings
 from gateway.store import Conflict, Store, StoreError
@@ -43,7 +43,7 @@ Named = dict[str, list[Json]]
 
 
 @dataclass(slots=True)
-class Record:
+class ResponseRecord:
     response: Json
     items: list[Json]
     """The input that no ancestor holds."""
@@ -97,7 +97,7 @@ class Record:
             if response_of(item.get("id"))
         }
 
-    def follow(self, parent: "Record") -> None:
+    def follow(self, parent: "ResponseRecord") -> None:
         self.ancestors, self.since = [parent.key, *parent.ancestors[: STRIDE - 1]], parent.since
 
 
@@ -113,27 +113,27 @@ class StoredResponses:
         cap = Cap(int(settings.store_mb * MEGABYTE), "responses.store_mb", on_evict, self.renewal)
         self.sealed = SealedRecords(store, KIND, cap)
 
-    def of(self, exchange: Exchange) -> "Archive":
-        return Archive(self, exchange)
+    def of(self, context: RequestContext) -> "Archive":
+        return Archive(self, context)
 
 
 class Archive:
     """One caller's responses, for the length of one request."""
 
-    def __init__(self, stored: StoredResponses, exchange: Exchange) -> None:
+    def __init__(self, stored: StoredResponses, context: RequestContext) -> None:
         self._stored = stored
-        self._exchange = exchange
-        self._caller = exchange.caller.name
+        self._context = context
+        self._caller = context.caller.name
         self._size = 0
         """Of what has been read."""
         self._counted: set[str] = set()
         """The keys of the records in that size. One that is read twice counts once."""
         self._values = 0
         """The JSON values that the store adds to the request."""
-        self._by_key: dict[str, Record] = {}
-        self._by_id: dict[str, Record] = {}
+        self._by_key: dict[str, ResponseRecord] = {}
+        self._by_id: dict[str, ResponseRecord] = {}
 
-    async def get(self, response_id: str) -> Record:
+    async def get(self, response_id: str) -> ResponseRecord:
         if record := await self._find(response_id):
             return record
         raise _not_found(response_id)
@@ -188,8 +188,8 @@ class Archive:
         missing, last = set(ids), None
         known: Named = {}
 
-        async def keep(record: Record, named: Callable[[Record], Named]) -> None:
-            await self._exchange.take_turn()
+        async def keep(record: ResponseRecord, named: Callable[[ResponseRecord], Named]) -> None:
+            await self._context.take_turn()
             found = {name: items for name, items in named(record).items() if name in missing}
             values = values_in([item for items in found.values() for item in items])
             self._add_values(len(values))
@@ -198,16 +198,16 @@ class Archive:
             missing.difference_update(found)
 
         for record in self._by_key.values():
-            await keep(record, Record.own_items)
+            await keep(record, ResponseRecord.own_items)
         owners = list(dict.fromkeys(filter(None, (response_of(each) for each in ids if each in missing))))
         for start in range(0, len(owners), STRIDE):
             async for record in self._fetch(await self._keys(owners[start : start + STRIDE])):
-                await keep(record, Record.own_items)
+                await keep(record, ResponseRecord.own_items)
                 await self._stored.sealed.touch(record._receipt)
                 last = record.id
         if missing and last and (latest := await self._find(last)):  # The turns that are gone live on as its history.
             for record in await self._chain(latest) or ():
-                await keep(record, Record.repeated_items)
+                await keep(record, ResponseRecord.repeated_items)
         return known
 
     async def save(self, response: Json, items: list[Json], token: str | None) -> bool:
@@ -215,7 +215,7 @@ class Archive:
         try:
             for _ in range(SAVE_ATTEMPTS):
                 with suppress(Conflict):  # Its conversation has been evicted since it was read.
-                    await self._save(Record(response, items, token))
+                    await self._save(ResponseRecord(response, items, token))
                     return True
                 for record in self._by_key.values():
                     record._receipt = None
@@ -224,21 +224,21 @@ class Archive:
             log.warning("A response was not stored: %s", error)
             return False
 
-    async def _save(self, record: Record) -> None:
+    async def _save(self, record: ResponseRecord) -> None:
         parent = self._by_id[record.previous_id] if record.previous_id else await self._repeated(record)
         after = await self._renew(parent) if parent else []
         if parent and after:
             record.follow(parent)
             if not record.previous_id:
                 record.items = record.items[parent.input_count :]
-        await self._exchange.take_turn()
+        await self._context.take_turn()
         key = Entry(record.id, record.key.encode(), self._stored.ttl)
         await self._stored.sealed.put(self._caller, self._entry(record), key, after=after)
 
-    async def _repeated(self, record: Record) -> Record | None:
+    async def _repeated(self, record: ResponseRecord) -> ResponseRecord | None:
         """Agents resend the whole history in each turn. The start that an earlier request had is not stored again."""
         items = record.items
-        await self._exchange.take_turn()
+        await self._context.take_turn()
         whole = dumps(items)
         record.input_count, record.input_digest = len(items), _digest(whole)
         is_worth_sharing = len(whole) >= WORTH_SHARING
@@ -249,7 +249,7 @@ class Archive:
         parent = await self._find(parent_id)
         return parent if parent and parent.input_digest == _digest(dumps(items[: parent.input_count])) else None
 
-    async def _renew(self, last: Record) -> list[Receipt]:
+    async def _renew(self, last: ResponseRecord) -> list[Receipt]:
         """Make it and its ancestors last as long as a response made now, and give what that one is to follow.
 
         Empty if one of them is gone for good. One that was evicted after this request had read it is put back.
@@ -278,15 +278,15 @@ class Archive:
             by_branch[receipt.branches[0]] = receipt
         return list(by_branch.values())
 
-    async def _rewrite(self, record: Record, after: Sequence[Receipt] = ()) -> Receipt:
+    async def _rewrite(self, record: ResponseRecord, after: Sequence[Receipt] = ()) -> Receipt:
         record._receipt = await self._stored.sealed.put(self._caller, self._entry(record), after=after)
         return record._receipt
 
-    def _entry(self, record: Record) -> Entry:
+    def _entry(self, record: ResponseRecord) -> Entry:
         """A record outlives every response that leans on it."""
         return Entry(record.key, dumps(record), self._stored.ttl + self._stored.renewal, record._receipt)
 
-    async def _chain(self, last: Record) -> list[Record] | None:
+    async def _chain(self, last: ResponseRecord) -> list[ResponseRecord] | None:
         """From the first ancestor to `last`. None if one is missing."""
         chain = [last]
         while ancestors := chain[-1].ancestors:
@@ -296,7 +296,7 @@ class Archive:
             chain += [self._by_key[ancestor] for ancestor in ancestors]
         return chain[::-1]
 
-    async def _find(self, response_id: str) -> Record | None:
+    async def _find(self, response_id: str) -> ResponseRecord | None:
         if response_id not in self._by_id:
             await self._load(keys := await self._keys([response_id]))
             self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
@@ -316,26 +316,26 @@ class Archive:
             self._hold(values, record._size, at_least=record._size)
             self._by_key[record.key] = record
 
-    async def _fetch(self, keys: list[str]) -> AsyncIterator[Record]:
+    async def _fetch(self, keys: list[str]) -> AsyncIterator[ResponseRecord]:
         """Their sizes are read first, so that nothing is read with no room for it. Hold what you keep of each."""
         with _reaching_the_store():
             receipts = dict(zip(keys, await self._stored.sealed.receipts(self._caller, keys), strict=True))
         self._add_size(sum([receipt.size for key, receipt in receipts.items() if key not in self._counted]))
         self._counted.update(keys)
-        self._exchange.hold(sum([receipt.size for receipt in receipts.values()]))
+        self._context.hold(sum([receipt.size for receipt in receipts.values()]))
         for each in await self._read(keys):
-            await self._exchange.take_turn()
-            record = Record(**loads(each.data), _size=len(each.data))
+            await self._context.take_turn()
+            record = ResponseRecord(**loads(each.data), _size=len(each.data))
             receipt = receipts[record.key]
             record._receipt = receipt if receipt.raw else None
-            self._exchange.hold(-receipt.size)
+            self._context.hold(-receipt.size)
             yield record
 
     def _hold(self, values: list[object], counted: int, at_least: int = 0) -> None:
         """Text can take more room in memory than the `counted` bytes of the record that it came from."""
         text = text_bytes(values)
         self._add_size(max(text - counted, 0))
-        self._exchange.hold(max(text, at_least) + len(values) * BYTES_PER_VALUE)
+        self._context.hold(max(text, at_least) + len(values) * BYTES_PER_VALUE)
 
     def _add_size(self, size: int) -> None:
         self._size += size
@@ -353,7 +353,7 @@ class Archive:
             return [record for record in await self._stored.sealed.get_many(self._caller, names) if record]
 
 
-def _inputs(chain: list[Record], *, signed: bool) -> list[Json]:
+def _inputs(chain: list[ResponseRecord], *, signed: bool) -> list[Json]:
     items = chain[0].inputs()
     for parent, record in pairwise(chain):
         if record.previous_id:  # Otherwise the client resent the parent's output itself.

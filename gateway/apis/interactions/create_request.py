@@ -15,7 +15,7 @@ from adapters.core.extra_body import flatten
 from adapters.core.jsonio import Json, dumps
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions.placement import LOCATION, route_for
-from gateway.apis.interactions.records import DAY, Record, expired, new_task_id
+from gateway.apis.interactions.records import DAY, TaskRecord, expired, new_task_id
 from gateway.billing.ledger import label_of
 from gateway.http.fronts import with_defaults
 from gateway.http.request import Request
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Order:
+class CreateRequest:
     given: Json
     """As the client sent it, with one spelling for each field."""
     body: Json
@@ -54,10 +54,10 @@ class Order:
         if self.is_task and request.gateway.keyring:  # The pipeline would check only once the task is stored.
             await request.gateway.media.verify(request.gateway.identity.check(self.body))
 
-    def draft(self, request: Request) -> Record:
+    def draft(self, request: Request) -> TaskRecord:
         """Its record, before Vertex has been asked."""
         now = time.time()
-        return Record(
+        return TaskRecord(
             id=new_task_id(now),
             caller=request.caller.name,
             name=self.route.name,
@@ -73,7 +73,7 @@ class Order:
         )
 
 
-async def read_order(request: Request) -> Order:
+async def read_create_request(request: Request) -> CreateRequest:
     given = interactions.read_request(await request.json(may_join=True))
     field = "agent" if "agent" in given else "model"
     previous = await _previous(request, given.get("previous_interaction_id"))
@@ -92,7 +92,7 @@ async def read_order(request: Request) -> Order:
         raise invalid("A background interaction needs 'store' to be true.", "store")
     if model.entry and model.profile.deprecated:
         _announce_deprecation(model.entry, model.profile.deprecated, model.profile.successor)
-    return Order(given, body, route, previous.id if previous else None)
+    return CreateRequest(given, body, route, previous.id if previous else None)
 
 
 def _protected(body: Json, route: Route) -> Json:
@@ -107,7 +107,7 @@ def _protected(body: Json, route: Route) -> Json:
     return body
 
 
-async def _previous(request: Request, previous_id: str | None) -> Record | None:
+async def _previous(request: Request, previous_id: str | None) -> TaskRecord | None:
     if not previous_id:
         return None
     previous = await request.gateway.tasks.records.get(request.caller.name, previous_id, "previous_interaction_id")

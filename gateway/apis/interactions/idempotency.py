@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters.core.errors import ApiError, invalid
-from gateway.apis.interactions.orders import Order
-from gateway.apis.interactions.records import BEATS_PER_LEASE, Record, idempotency_key
-from gateway.context import Exchange
+from gateway.apis.interactions.create_request import CreateRequest
+from gateway.apis.interactions.records import BEATS_PER_LEASE, TaskRecord, idempotency_key
+from gateway.context import RequestContext
 from gateway.http.request import Request
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
 
 MAX_TWINS = 100
 
 
-class Attendance:
+class IdempotencyLease:
     """One request's tie to its task.
 
     With no Idempotency-Key, the task stays in an index of its twins (the tasks of identical requests) until
@@ -23,22 +23,22 @@ class Attendance:
     pushing that ahead, so a crash leaves the task to be joined just as a disconnect does.
     """
 
-    def __init__(self, request: Request, order: Order) -> None:
+    def __init__(self, request: Request, create: CreateRequest) -> None:
         self._request = request
-        self._order = order
+        self._create_request = create
         self._tasks = request.gateway.tasks
         self._records = self._tasks.records
-        self._fingerprint = order.fingerprint()
+        self._fingerprint = create.fingerprint()
         caller, given = request.caller.name, (request.header("idempotency-key") or "").strip()
         self._key = idempotency_key(caller, given) if given else None
         self._twins = f"task-twins:{caller}:{self._fingerprint}"
         self._attended: tuple[str, asyncio.Task[None]] | None = None
 
-    async def begin(self) -> Record:
+    async def begin(self) -> TaskRecord:
         """The task, joined or new. A join spends nothing, so no limit stands in its way."""
         task = await (self._find_by_key(self._key) if self._key else self._find_twin())
         if task is None:
-            await self._order.admit(self._request)
+            await self._create_request.admit(self._request)
         while task is None:
             try:
                 return await self._create()
@@ -62,7 +62,7 @@ class Attendance:
             ]
         self._tasks.start(self._records.batch(*operations))
 
-    async def _find_by_key(self, key: str) -> Record | None:
+    async def _find_by_key(self, key: str) -> TaskRecord | None:
         (entry,) = await self._records.batch(Get(key))
         if entry is None:
             return None
@@ -73,7 +73,7 @@ class Attendance:
             return task
         raise ApiError(410, f"This Idempotency-Key made {task_id}, which was deleted. Use a new key.", "task_deleted")
 
-    async def _find_twin(self) -> Record | None:
+    async def _find_twin(self) -> TaskRecord | None:
         """A twin that seems to be waited for is watched until its next heartbeat, or the end of its lease."""
         settings = self._tasks.settings
         span = Range(self._twins, low=time.time() - settings.join_seconds, limit=MAX_TWINS)
@@ -100,20 +100,20 @@ class Attendance:
             self._attend(task_id)
         return self._attended is not None
 
-    async def _create(self) -> Record:
-        request, task = self._request, self._order.draft(self._request)
+    async def _create(self) -> TaskRecord:
+        request, task = self._request, self._create_request.draft(self._request)
         task = replace(task, idempotency=self._key, reserved=self._tasks.estimate(task))
-        exchange = self._tasks.exchange_for(task.caller)
+        context = self._tasks.context_for(task.caller)
         if not self._key:
             self._attend(task.id)
         request.begin_call()
         try:
-            return await self._tasks.to_the_end(self._store_and_launch(exchange, task))
+            return await self._tasks.to_the_end(self._store_and_launch(context, task))
         finally:
             request.end_call()
-            request.target, request.attempts, request.failures = exchange.target, exchange.attempts, exchange.failures
+            request.target, request.attempts, request.failures = context.target, context.attempts, context.failures
 
-    async def _store_and_launch(self, exchange: Exchange, task: Record) -> Record:
+    async def _store_and_launch(self, context: RequestContext, task: TaskRecord) -> TaskRecord:
         records, ledger = self._records, self._request.gateway.ledger
         task, put = records.write(task)
         writes = [put, *records.enlist(task), *records.hold(task.key)]
@@ -133,7 +133,7 @@ class Attendance:
             refusal = ApiError(429, message, "insufficient_quota", headers={"x-should-retry": "false"})
             await self._tasks.fail(task, refusal)
             raise refusal
-        return await self._tasks.launch(exchange, task, self._order.route, self._order.body)
+        return await self._tasks.launch(context, task, self._create_request.route, self._create_request.body)
 
     def _attend(self, task_id: str) -> None:
         self._attended = task_id, self._records.renewing(lambda: self._renewal(task_id))
