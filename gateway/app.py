@@ -1,50 +1,34 @@
-"""The ASGI application."""
+"""The ASGI application, and the only module that knows every API."""
 
-import difflib
-import heapq
-import re
-from collections.abc import Awaitable
-from functools import cache
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import Route, compile_path
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adapters.core.errors import ApiError
-from gateway.apis.chat import routes as chat
-from gateway.apis.console import routes as console
-from gateway.apis.embeddings import routes as embeddings
-from gateway.apis.explain import routes as explain
-from gateway.apis.health import routes as health
-from gateway.apis.interactions import routes as interactions
-from gateway.apis.interactions import task_routes as tasks
-from gateway.apis.messages import routes as messages
-from gateway.apis.models import routes as models
-from gateway.apis.native import routes as native
-from gateway.apis.responses import routes as responses
-from gateway.apis.usage import routes as usage
-from gateway.http import openapi
-from gateway.http.endpoint import Endpoint, Lifecycle
-from gateway.http.request import Request
-from gateway.http.responses import Response, json_response
+from gateway.apis.chat.routes import ChatApi
+from gateway.apis.console.routes import ConsoleApi
+from gateway.apis.embeddings.routes import EmbeddingsApi
+from gateway.apis.explain.routes import ExplainApi
+from gateway.apis.health.routes import HealthApi
+from gateway.apis.interactions.poller import Poller
+from gateway.apis.interactions.routes import InteractionsApi
+from gateway.apis.interactions.service import Tasks
+from gateway.apis.interactions.task_routes import TasksApi
+from gateway.apis.messages.routes import MessagesApi
+from gateway.apis.models.routes import ModelsApi
+from gateway.apis.native.routes import NativeApi
+from gateway.apis.responses.archive import StoredResponses
+from gateway.apis.responses.routes import ResponsesApi
+from gateway.apis.usage.routes import UsageApi
+from gateway.http.application import Application
+from gateway.http.endpoint import Api
 from gateway.services import Services
+from gateway.settings.source import Source
 
-# Paths with parameters are tried in order, so the busiest come first.
-ENDPOINTS = [
-    *chat.ENDPOINTS,
-    *responses.ENDPOINTS,
-    *messages.ENDPOINTS,
-    *native.ENDPOINTS,
-    *embeddings.ENDPOINTS,
-    *interactions.ENDPOINTS,
-    *tasks.ENDPOINTS,
-    *models.ENDPOINTS,
-    *usage.ENDPOINTS,
-    *explain.ENDPOINTS,
-    *health.ENDPOINTS,
-    *console.ENDPOINTS,
-]
 EXPOSED_HEADERS = [
     "x-request-id", "retry-after", "retry-after-ms", "x-should-retry", "x-gateway-adjusted", "x-gateway-attempts",
     "x-gateway-cost", "x-gateway-location", "x-gateway-model", "x-gateway-budget-reset",
@@ -53,43 +37,36 @@ EXPOSED_HEADERS = [
 ]  # fmt: skip
 
 
-class Application(FastAPI):
-    def __init__(self, gateway: Services) -> None:
-        super().__init__(
-            openapi_url=None,
-            lifespan=lambda _: gateway.running(),
-            telemetry={"tracing": False, "metrics": False, "logs": False},
-        )
-        self._gateway = gateway
-        self._fixed: dict[tuple[str, str], ASGIApp] = {}
-        """The routes with no parameter in their path, which need no search."""
+def create_app(services: Services | None = None) -> Application:
+    """With no services, it reads `GATEWAY_CONFIG` and the environment, and writes the log itself."""
+    is_alone = services is None
+    if services is None:
+        file = os.environ.get("GATEWAY_CONFIG")
+        services = Services(Source(Path(file) if file else None))
+    settings, router, pipeline = services.settings, services.router, services.pipeline
+    tasks = Tasks(settings.tasks, services.store, router, pipeline, services.metrics.task_finished)
+    fronts = conversation_apis(services)
+    apis: list[Api] = [  # Paths with parameters are tried in order, so the busiest come first.
+        *fronts.values(),
+        NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
+        EmbeddingsApi(router, pipeline, settings.embedding_concurrency),
+        InteractionsApi(tasks),
+        TasksApi(tasks),
+        ModelsApi(router),
+        UsageApi(services.store, services.ledger, services.keyring),
+        ExplainApi(services.driver, fronts),
+        HealthApi(services.load, services.metrics),
+        ConsoleApi(),
+    ]
 
-    def add_endpoint(self, endpoint: Endpoint) -> None:
-        lifecycle = Lifecycle(self._gateway, endpoint)
-        route = Route(endpoint.path, lifecycle, methods=[endpoint.method])
-        self.router.routes.append(route)
-        if not route.param_convertors:
-            self._fixed[endpoint.method, endpoint.path] = lifecycle
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with services.recorder.exporting(log_requests=settings.log_requests) if is_alone else nullcontext():
+            async with services.running(), Poller(tasks).running():
+                yield
 
-    def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return self._fixed.get((scope.get("method", ""), scope.get("path", "")), self.router)(scope, receive, send)
-
-    def build_middleware_stack(self) -> ASGIApp:
-        """`Lifecycle` handles errors and limits, so the usual layers would only cost time."""
-        app: ASGIApp = self._dispatch
-        for layer, args, options in reversed(self.user_middleware):
-            app = layer(app, *args, **options)
-        return app
-
-
-def create_app(gateway: Services) -> FastAPI:
-    app = Application(gateway)
-    for endpoint in [*ENDPOINTS, Endpoint("GET", "/openapi.json", _openapi, "docs", open=True)]:
-        app.add_endpoint(endpoint)
-    unknown = Endpoint("*", "/{path:path}", _unknown_route, "unknown", open=True)
-    app.router.routes.append(Route(unknown.path, Lifecycle(gateway, unknown)))
-    app.router.default = Lifecycle(gateway, unknown)
-    if origins := gateway.settings.cors_origins:
+    app = Application(services.lifecycle, [endpoint for api in apis for endpoint in api.endpoints()], lifespan)
+    if origins := settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
@@ -100,37 +77,13 @@ def create_app(gateway: Services) -> FastAPI:
     return app
 
 
-async def _openapi(request: Request) -> Response:
-    return json_response(_document())
+def create_operations_app(services: Services) -> Application:
+    """What the operations port serves, to anyone who can reach it."""
+    return Application(services.lifecycle, HealthApi(services.load, services.metrics).open_endpoints())
 
 
-@cache
-def _document() -> object:
-    return openapi.describe(ENDPOINTS)
-
-
-async def _unknown_route(request: Request) -> Response:
-    method, path = request.scope["method"], request.scope["path"][:300]
-    if allowed := sorted({each.method for each in ENDPOINTS if _pattern(each.path).match(path)}):
-        message = f"{path} takes {' or '.join(allowed)}, not {method}."
-        raise ApiError(405, message, "method_not_allowed", headers={"allow": ", ".join(allowed)})
-    nearest = _nearest(path)
-    message = f"This gateway does not serve {method} {path}. The nearest route is {nearest.method} {nearest.path}."
-    raise ApiError(404, message, "unknown_route")
-
-
-@cache
-def _pattern(path: str) -> re.Pattern[str]:
-    return compile_path(path)[0]
-
-
-def _nearest(path: str) -> Endpoint:
-    """Anyone can ask, with no key, so only the likeliest few get the slow comparison."""
-    matcher = difflib.SequenceMatcher(b=path[:120])
-
-    def against(endpoint: Endpoint) -> difflib.SequenceMatcher[str]:
-        matcher.set_seq1(endpoint.path)
-        return matcher
-
-    likeliest = heapq.nlargest(4, ENDPOINTS, key=lambda each: against(each).quick_ratio())
-    return max(likeliest, key=lambda each: against(each).ratio())
+def conversation_apis(services: Services) -> dict[str, ChatApi | ResponsesApi | MessagesApi]:
+    on_evict = partial(services.metrics.evicted, "responses")
+    stored = StoredResponses(services.store, services.load, services.settings.responses, on_evict)
+    driver = services.driver
+    return {"chat": ChatApi(driver), "responses": ResponsesApi(driver, stored), "messages": MessagesApi(driver)}

@@ -1,9 +1,10 @@
-"""One request, from its arrival to its accounting."""
+"""What is known of one request, from its arrival to its accounting. It is data, and leads to no other part."""
 
+import asyncio
 import os
 import time
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from adapters.core.conversation import Adjustments
 from adapters.core.errors import ApiError
@@ -12,74 +13,97 @@ from gateway.auth.keys import ANONYMOUS, Caller
 from gateway.routing.router import Route
 from gateway.vertex.targets import Target
 
-if TYPE_CHECKING:
-    from gateway.services import Services
+Hold = Callable[[int], None]
+"""Counts bytes of memory against a request, and raises if there is no room."""
+
+
+@dataclass(slots=True)
+class Charge:
+    usage: Usage
+    cost: float | None
+    """In US dollars. None means that a price is unknown."""
+    least_cost: float
+    """What counts against a budget: the cost, or as much of it as is known."""
+
+    def __add__(self, other: "Charge") -> "Charge":
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Charge(self.usage + other.usage, cost, self.least_cost + other.least_cost)
 
 
 class RequestContext:
-    """What the pipeline notes as it goes, for the reply's headers, the limits and the telemetry.
+    """Work that no client waits for, such as polling a task, has one too."""
 
-    Work that no client waits for, such as polling a task, has one too.
-    """
+    has_client = False
+    is_admitted = False
+    """Whether its caller's allow-list and limits have been passed, or it is about work that has passed them."""
+    is_dry_run = False
+    charged_elsewhere = False
+    """Its usage reaches the ledger through `Ledger.charge`, so it is only logged and measured."""
 
-    def __init__(self, gateway: "Services", operation: str, caller: Caller = ANONYMOUS) -> None:
-        self.gateway = gateway
+    route: Route | None = None
+    target: Target | None = None
+    """The one that was tried last."""
+    attempts = 0
+    calls_in_flight = 0
+    continuity_misses = 0
+    first_output: float | None = None
+    upstream_seconds = 0.0
+    """The time during which some call was with Vertex or waiting to try again."""
+    total: Charge | None = None
+    """Of every attempt, as Google bills failed ones too."""
+    reply_usage: Usage | None = None
+    """Of the attempts whose output the client gets."""
+    streamed = False
+    status = 0
+    error: ApiError | None = None
+
+    held = 0
+    """The bytes of memory that it counts for under `limits.in_flight_mb`."""
+    reserved = 0
+    """The part of that which is set aside for the body that goes to Vertex."""
+
+    def __init__(self, operation: str, caller: Caller = ANONYMOUS, lines: Sequence[tuple[bytes, bytes]] = ()) -> None:
+        """`lines` are the client's headers."""
         self.operation = operation
         self.caller = caller
         self.id = "req_" + os.urandom(12).hex()
         self.started = time.monotonic()
-        self.route: Route | None = None
-        self.target: Target | None = None
-        """The one that was tried last."""
-        self.attempts = 0
+        self.headers, self._lines = dict(lines), lines
+        self.admission = asyncio.Lock()
+        """Calls that run side by side are admitted once."""
+        self.charges: dict[Target, Charge] = {}
         self.failures: list[tuple[Target, ApiError]] = []
-        """Each attempt that failed."""
         self.adjustments: Adjustments = {}
-        self.continuity_misses = 0
-        self.usage: Usage | None = None
-        """Of every attempt, as Google bills failed ones too."""
-        self.cost: float | None = None
-        """In US dollars. With usage, None means that a price is unknown."""
-        self.least_cost = 0.0
-        """What counts against a budget: the cost, or as much of it as is known."""
-        self.charged_elsewhere = False
-        """Its usage reaches the ledger through `Ledger.charge`, so `account` only logs and measures it."""
-        self.first_output: float | None = None
-        self.upstream_seconds = 0.0
-        """The time during which some call was with Vertex or waiting to try again."""
-        self.streamed = False
-        self.status = 0
-        self.error: ApiError | None = None
         self.reply_headers: dict[str, str] = {}
-        self.held = 0
-        """The bytes of memory that it counts for under `limits.in_flight_mb`."""
-        self.reserved = 0
-        """The part of that which is set aside for the body that goes to Vertex."""
-        self._calls = 0
+        self.notes: list[str] = []
+        """What a dry run has left undone."""
 
-    def hold(self, size: int) -> None:
-        """Count this many bytes of memory more, or fewer, until it ends."""
-        self.gateway.load.count(self, size)
+    @property
+    def usage(self) -> Usage | None:
+        return self.total.usage if self.total else None
 
-    def take_turn(self) -> Awaitable[None]:
-        return self.gateway.load.turns.take(self.caller.name)
+    @property
+    def cost(self) -> float | None:
+        return self.total.cost if self.total else None
 
-    def charge(self, target: Target, usage: Usage) -> None:
-        cost = self.gateway.prices.cost(target.model.id, target.location, usage)
-        least = self.gateway.prices.least_cost(target.model.id, target.location, usage) if cost is None else cost
-        self.least_cost += least
-        if self.usage is None:
-            self.usage, self.cost = usage, cost
-        else:
-            self.usage += usage
-            self.cost = None if cost is None or self.cost is None else self.cost + cost
+    def header(self, name: str) -> str | None:
+        """Several lines with one name are one list."""
+        if (value := self.headers.get(wanted := name.encode())) is None:
+            return None
+        if len(self.headers) < len(self._lines):
+            value = b", ".join(dict.fromkeys(line for each, line in self._lines if each == wanted))
+        return value.decode("latin-1")
+
+    def charge(self, target: Target, charge: Charge) -> None:
+        self.charges[target] = self.charges[target] + charge if target in self.charges else charge
+        self.total = self.total + charge if self.total else charge
 
     def begin_call(self) -> None:
-        self._calls += 1
-        if self._calls == 1:
+        self.calls_in_flight += 1
+        if self.calls_in_flight == 1:
             self.upstream_seconds -= time.monotonic()
 
     def end_call(self) -> None:
-        self._calls -= 1
-        if self._calls == 0:
+        self.calls_in_flight -= 1
+        if self.calls_in_flight == 0:
             self.upstream_seconds += time.monotonic()

@@ -1,6 +1,7 @@
-"""The parts of a running gateway, and how they start and stop."""
+"""The parts that every API shares, and how they start and stop. Each part is given only those that it needs."""
 
-import logging
+import asyncio
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -8,18 +9,18 @@ from pathlib import Path
 
 import platformdirs
 
-from gateway.apis.interactions.service import Tasks
-from gateway.apis.responses.archive import StoredResponses
 from gateway.auth.keys import Keyring
 from gateway.auth.reloading import reloading
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
 from gateway.billing.pricing import PriceBook
-from gateway.context import RequestContext
+from gateway.driver import Driver
 from gateway.driver.signatures import SignatureStore
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import Load
+from gateway.http.lifecycle import Lifecycle
 from gateway.media.fetcher import MediaFetcher
+from gateway.pipeline import Pipeline
 from gateway.routing.router import Router
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
@@ -30,7 +31,7 @@ from gateway.vertex.client import VertexClient
 from gateway.vertex.credentials import Credentials, GoogleCredentials
 from gateway.vertex.transport import PoolTransport
 
-log = logging.getLogger(__name__)
+SWEEP_SECONDS = 1
 
 
 class Services:
@@ -48,7 +49,6 @@ class Services:
         self.source, self._reloads = source, reloads
         self.settings = settings = source.load()
         self.keyring = Keyring(settings)
-        self.identity = IdentityGuard(settings.identity)
         self.prices = PriceBook(settings.prices)
         self.media = MediaFetcher(settings.media)
 
@@ -60,7 +60,7 @@ class Services:
             self.credentials[file] = own if settings.access_token else GoogleCredentials(file)
         self.vertex = VertexClient(PoolTransport(), self.credentials, settings.limits)
 
-        self.load = Load(settings.limits)
+        self.load = Load(settings.limits, self.keyring)
         self.metrics = Metrics(settings, self.router, self.load, self.keyring)
         self.recorder = Recorder(self.metrics)
 
@@ -69,11 +69,23 @@ class Services:
             self.store = open_store(self.store_url)
         except StoreError as error:
             raise SetupError(f"store: {error}.") from None
-        self.signatures = SignatureStore(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
-        self.responses = StoredResponses(self.store, settings.responses, partial(self.metrics.evicted, "responses"))
+        signatures = SignatureStore(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
         self.ledger = Ledger(self.store)
         self.limiter = Limiter(self.store, self.ledger)
-        self.tasks = Tasks(self)
+        self.pipeline = Pipeline(
+            retries=settings.retries,
+            keyring=self.keyring,
+            identity=IdentityGuard(settings.identity),
+            load=self.load,
+            limiter=self.limiter,
+            ledger=self.ledger,
+            prices=self.prices,
+            media=self.media,
+            vertex=self.vertex,
+            recorder=self.recorder,
+        )
+        self.driver = Driver(self.router, self.pipeline, signatures, settings.labels)
+        self.lifecycle = Lifecycle(settings, self.keyring, self.load, self.limiter, self.pipeline)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -85,14 +97,34 @@ class Services:
                 stack.enter_context(reloading(self.keyring, self.source, self.settings))
             stack.push_async_callback(self.vertex.close)
             stack.push_async_callback(self.media.close)
-            await stack.enter_async_context(self.tasks.running())
+            stack.callback(asyncio.create_task(self._sweep(), name="sweep").cancel)
             yield
 
-    def account(self, context: RequestContext) -> None:
-        """Called once for each request, when it has ended."""
-        self.limiter.release(context)
-        self.ledger.record(context)
-        self.recorder.record(context)
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            self.media.expire()
+            self.lifecycle.end_stalled_bodies()
+
+
+@asynccontextmanager
+async def private_services(source: Source, credentials: Credentials | None = None) -> AsyncIterator[Services]:
+    """For a command. They have a store of their own and no background work, so they cannot disturb a server."""
+    with temporary_folder("This command") as folder:
+        source = source.with_flags({"store": f"sqlite:///{folder}/store.db"})
+        services = Services(source, credentials and {None: credentials})
+        try:
+            yield services
+        finally:
+            await services.vertex.close()
+            await services.store.close()
+
+
+def temporary_folder(purpose: str) -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="vertex-gateway-")
+    except OSError:
+        raise SetupError(f"{purpose} needs a temporary folder. Set TMPDIR to one that can be written.") from None
 
 
 def own_credentials(settings: Settings) -> Credentials:

@@ -60,7 +60,7 @@ def test_the_installed_demo(source, tmp_path):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed", "--no-compile"]
     run(environment / "bin/python", "-m", "pip", "install", *options, source(tmp_path), cwd=tmp_path)
-    assert (packages / "adapters" / "models.yaml").exists()
+    assert (packages / "adapters" / "catalog" / "models.yaml").exists()
 
     command = [environment / "bin/vertex-gateway", "serve", "--demo", "--port", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:

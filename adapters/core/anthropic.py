@@ -5,9 +5,9 @@ from typing import Literal, Required
 from pydantic import ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from adapters.core.conversation import Conversation, Effort
+from adapters.core.conversation import Effort
 from adapters.core.jsonio import Json
-from adapters.core.validation import Count, validate
+from adapters.core.validation import Count, Number
 
 _OPEN = ConfigDict(extra="allow", strict=True)
 
@@ -50,20 +50,10 @@ class OutputConfig(TypedDict, total=False):
     format: OutputFormat | None
 
 
-class Reasoning(TypedDict, total=False):
+class Tuning(TypedDict, total=False):
+    max_tokens: Count
+    temperature: Number
+    top_p: Number
+    top_k: int
     thinking: Thinking
     output_config: OutputConfig
-
-
-def read_thinking(body: Json, conversation: Conversation) -> None:
-    asked = validate(Reasoning, {name: body.get(name) for name in Reasoning.__annotations__})
-    thinking, effort = asked.get("thinking"), asked.get("output_config", {}).get("effort")
-    conversation.params["reasoning_effort"] = "thinking"
-    if thinking is None:
-        conversation.effort = effort
-    elif thinking["type"] in ("disabled", "between_tools"):
-        conversation.effort = "none"
-    elif "budget_tokens" in thinking:
-        conversation.thinking_budget = thinking["budget_tokens"]
-    else:
-        conversation.effort = effort or "high"

@@ -14,9 +14,6 @@ from adapters.core.parsing import Embedded
 
 Family = Literal["gemini", "claude", "open"]
 
-BINDING_BETA = "thinking-binding-controls-2026-08-01"
-UNBOUND = "bound to a different conversation"
-"""Claude's words for thinking whose prefix has changed. With the beta, it can drop just that thinking."""
 FOREIGN_SIGNATURE = "a signature that this model did not issue was left out"
 TOKEN_PREFIX = "vgw1."
 ANCHOR = re.compile(r"call_s(?:[0-9a-f]{32}|[0-9a-f]{4,31}$)")

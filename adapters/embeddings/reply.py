@@ -6,8 +6,10 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import orjson
+from typing_extensions import TypedDict
 
 from adapters.core.errors import bad_reply
 from adapters.core.jsonio import Json
@@ -21,6 +23,19 @@ Vector = bytes
 """Little-endian float32: what the models compute, what base64 carries, and an eighth of the size of a list."""
 _MAX_UNPACKED_BYTES = 4 * 1024 * 1024
 _VALUES = re.compile(rb'"values"\s*:\s*(?=\[)')
+
+
+class Embedding(TypedDict):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class EmbeddingList(TypedDict):
+    object: Literal["list"]
+    data: list[Embedding]
+    model: str
+    usage: dict[str, int]
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """What the client was promised and the model cannot promise: asked for in words, then checked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -28,6 +29,18 @@ class Guarantees:
 
     def __bool__(self) -> bool:
         return bool(self.json or self.must_call or self.strict or self.single_call or self.stops)
+
+    def describe(self) -> Iterator[tuple[str, str]]:
+        """Each parameter that is emulated, and how."""
+        if self.json:
+            how = f"the model answers through the tool {self.answer_tool}, and " if self.answer_tool else ""
+            yield "response_format", f"{how}the reply is held until the gateway has checked it"
+        if self.must_call:
+            yield "tool_choice", "the call is asked for in words, and a reply without it is tried again"
+        if self.strict:
+            yield "tools.strict", f"the gateway checks the arguments of {', '.join(self.strict)}"
+        if self.single_call:
+            yield "parallel_tool_calls", "only the reply's first call is passed on"
 
 
 class Enforcer:

@@ -7,10 +7,10 @@ from adapters.catalog import Model
 from adapters.core import protection
 from adapters.core.conversation import Conversation, Text
 from adapters.core.errors import unsupported
-from adapters.core.signed import BINDING_BETA
 from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
 from adapters.planning import media, thinking
-from adapters.planning.history import History, Turn
+from adapters.planning.history import History
+from adapters.planning.recovery import BINDING_BETA, NO_RECOVERY, Recovery
 from adapters.planning.tools import Tooling
 from adapters.schema import Fitter, Progress
 
@@ -23,12 +23,7 @@ class PlanOptions:
     labels: dict[str, str] = field(default_factory=dict)
     prompt_cache: Literal["auto", "always", "off"] = "auto"
     candidates: int = 1
-    unsigned: bool = False
-    """The provider has rejected a signature, so send none."""
-    unbound: bool = False
-    """Claude has found thinking that belongs to another prefix, so ask it to drop just that."""
-    unconstrained: bool = False
-    """The provider has refused to enforce schemas, so emulate that."""
+    recovery: Recovery = NO_RECOVERY
 
 
 class Plan:
@@ -49,29 +44,39 @@ class Plan:
         self._refuse_the_impossible()
         self._name_the_foreign()
 
+        self.max_tokens = conversation.max_tokens
+        if self.max_tokens and profile.max_output and not profile.continues:
+            self.max_tokens = min(self.max_tokens, profile.max_output)
+        if conversation.anthropic and model.entry and profile.family == "claude":  # An unlisted profile is a guess.
+            conversation = thinking.fit_claudes_own(conversation, profile, self.max_tokens, self.adjustments)
+            self.conversation = conversation
         self.thinking = thinking.choose(conversation, profile, self.adjustments)
         budgeted = profile.family == "claude" and self.thinks_on_a_budget
         self.tooling = Tooling(
-            conversation, model, Fitter(progress), may_force=not budgeted, may_constrain=not options.unconstrained
+            conversation,
+            model,
+            Fitter(progress),
+            may_force=not budgeted,
+            may_constrain=not options.recovery.unconstrained,
         )
 
-        history = History(conversation.messages, None if options.unsigned else profile.family)
+        history = History(conversation.messages, None if options.recovery.unsigned else profile.family)
         self.system = history.system + [Text(words) for words in self.tooling.instructions]
-        if self.tooling.order:
-            history.add_order(self.tooling.order)
         self.turns = history.turns
-        if options.unsigned:
+        if options.recovery.unsigned:
             self.adjust("thinking", "the provider rejected a signature, so earlier thinking was left out")
         is_constrained = budgeted or self.tooling.json_mode or self.thinking is not None
-        if self.turns[-1].role == "assistant" and (not profile.prefill or is_constrained):
-            self.turns.append(Turn("user", [Text("Continue.")]))
+        self.last_words = self.tooling.order
+        """What the gateway says in the user's name, after the history."""
+        if not self.last_words and self.turns[-1].role == "assistant" and (not profile.prefill or is_constrained):
+            self.last_words = "Continue."
             self.adjust("messages", "this request cannot end with the assistant's turn, so 'Continue.' was added")
+        if self.last_words:
+            history.add_order(self.last_words)
 
         self.sampling = self._sampling() if conversation.sampling else {}
         self.stop = self._stop() if conversation.stop else []
-        self.max_tokens = conversation.max_tokens
-        if profile.max_output and not profile.continues and (self.max_tokens or 0) > profile.max_output:
-            self.max_tokens = profile.max_output
+        if self.max_tokens != conversation.max_tokens:
             self.adjust("max_tokens", f"this model writes at most {profile.max_output} tokens")
         self.tier = conversation.tier
         if self.tier and (profile.family != "gemini" or (self.tier == "flex" and options.location != "global")):
@@ -86,7 +91,7 @@ class Plan:
 
     @property
     def drops_unbound_thinking(self) -> bool:
-        return self.options.unbound and not self.options.unsigned and BINDING_BETA in self.profile.betas
+        return self.options.recovery.drops_unbound_thinking(self.profile)
 
     @property
     def shows_default_thoughts(self) -> bool:

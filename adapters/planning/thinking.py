@@ -1,11 +1,15 @@
 """One control for reasoning, turned into the level or the budget that a model takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from typing import Any, get_args
 
 from adapters.catalog.profile import Profile
 from adapters.core.conversation import Adjustments, Conversation, Effort
+from adapters.core.jsonio import Json
 
+LEAST_BUDGET = 1024
+"""Claude's."""
 EFFORTS: tuple[Effort, ...] = get_args(Effort)
 BUDGETS: dict[Effort, int] = {
     "minimal": 512, "low": 1024, "medium": 8192, "high": 24576, "xhigh": 32768, "max": 65536,
@@ -40,25 +44,61 @@ def choose(conversation: Conversation, profile: Profile, adjustments: Adjustment
             adjustments[param] = f"this model thinks for {low} to {high} tokens"
         return Thinking(on=True, budget=min(max(wanted, low), high))
     effort = effort or min(BUDGETS, key=lambda level: abs(BUDGETS[level] - (budget or 0)))
-    rank = EFFORTS.index(effort)
-    level = min(profile.efforts, key=lambda level: abs(EFFORTS.index(level) - rank), default=None)
-    if level != effort:
+    if (level := _nearest_level(effort, profile)) != effort:
         adjustments[param] = f"{level} is this model's nearest level to {effort}"
     return Thinking(on=True, level=level)
+
+
+def fit_claudes_own(
+    conversation: Conversation, profile: Profile, max_tokens: int | None, adjustments: Adjustments
+) -> Conversation:
+    """Claude's own `thinking` and effort stay as they are where this model takes them, and become a wish where not."""
+    own, effort, budget = dict(conversation.anthropic), conversation.effort, conversation.thinking_budget
+    if (thinking := own.get("thinking")) and not _takes(thinking, profile, max_tokens):
+        effort, budget = (effort, budget) if effort else _claudes_wish(own)
+        del own["thinking"]
+        adjustments["thinking"] = "this model does not take it as it was given"
+    config = own.get("output_config", {})
+    if (level := config.get("effort")) in EFFORTS and level not in profile.efforts:
+        nearest = _nearest_level(level, profile)
+        own["output_config"] = {name: value for name, value in (config | {"effort": nearest}).items() if value}
+        adjustments["output_config.effort"] = "this model does not take this level"
+    return replace(conversation, anthropic=own, effort=effort, thinking_budget=budget)
+
+
+def _takes(thinking: Json, profile: Profile, max_tokens: int | None) -> bool:
+    match thinking:
+        case {"type": "disabled"}:
+            return profile.thinking_off != "never"
+        case {"type": "adaptive"}:
+            return profile.thinking == "adaptive"
+        case {"type": "enabled", "budget_tokens": int(budget)}:
+            return bool(profile.thinking_budget) and LEAST_BUDGET <= budget < (max_tokens or profile.max_output or inf)
+        case {"type": "enabled"}:
+            return False
+    return True  # Claude may know what the gateway does not.
+
+
+def _nearest_level(effort: Effort, profile: Profile) -> Effort | None:
+    return min(profile.efforts, key=lambda level: abs(EFFORTS.index(level) - EFFORTS.index(effort)), default=None)
 
 
 def _wish(conversation: Conversation, profile: Profile) -> tuple[Effort | None, int | None]:
     """Another provider's native setting counts as a wish too, as when one model stands in for another."""
     if conversation.effort or conversation.thinking_budget is not None:
         return conversation.effort, conversation.thinking_budget
-    if profile.family != "claude" and (thinking := conversation.anthropic.get("thinking")):
-        level = conversation.anthropic.get("output_config", {}).get("effort", "high")
-        if thinking.get("type") == "disabled":
-            return "none", None
-        return _read(None if "budget_tokens" in thinking else level, thinking.get("budget_tokens"))
+    if profile.family != "claude" and conversation.anthropic.get("thinking"):
+        return _claudes_wish(conversation.anthropic)
     if profile.family != "gemini" and (config := conversation.google.get("thinking_config")):
         return _read(config.get("thinking_level"), config.get("thinking_budget"))
     return None, None
+
+
+def _claudes_wish(options: Json) -> tuple[Effort | None, int | None]:
+    thinking, level = options["thinking"], options.get("output_config", {}).get("effort") or "high"
+    if thinking.get("type") == "disabled":
+        return "none", None
+    return _read(None if "budget_tokens" in thinking else level, thinking.get("budget_tokens"))
 
 
 def _read(level: Any, budget: Any) -> tuple[Effort | None, int | None]:

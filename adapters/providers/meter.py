@@ -26,11 +26,13 @@ class Meter:
         self._finished: dict[int, bool] = {}
         """For each choice that has begun."""
 
-    def plain(self, body: bytes) -> None:
+    def plain(self, body: bytes) -> bytes:
+        """The reply for the client."""
         if not (payloads := read_payloads(body, exact=False)):
             raise cut_off()
         for payload in payloads:
-            self._pass(payload, b"")
+            self._pass(payload)
+        return body
 
     def event(self, data: bytes) -> bytes:
         """The event's frame for the client, which holds Vertex's own bytes if they are one object on one line."""
@@ -58,12 +60,12 @@ class Meter:
         usage.estimated = True
         return usage
 
-    def _pass(self, payload: Json, data: bytes) -> bytes:
+    def _pass(self, payload: Json, data: bytes | None = None) -> bytes:
         if payload.get("error"):
             raise upstream_errors.from_payload(payload)
         try:
             self._read(payload)
-            return self._frame(payload, data)
+            return b"" if data is None else self._frame(payload, data)
         except WRONG_SHAPE as error:
             raise bad_reply(f"Vertex AI's reply has an unexpected shape ({type(error).__name__}).") from None
 

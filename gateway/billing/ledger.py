@@ -4,18 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adapters.core.usage import Usage
 from gateway.auth.keys import Caller
 from gateway.billing import windows
 from gateway.billing.journal import Increment, Journal
 from gateway.billing.periods import DAY, day_name, period_name
+from gateway.context import Charge, RequestContext
+from gateway.routing.router import Route
 from gateway.settings.keys import Period
 from gateway.store import Add, Counters, Index, Operation, Range, Store, Trim, Unindex
-
-if TYPE_CHECKING:
-    from gateway.context import RequestContext
+from gateway.vertex.targets import Target
 
 NANO = 10**9
 """Money is counted in billionths of a dollar, so that sums are exact."""
@@ -25,6 +25,7 @@ SPEND_TTL = 35 * DAY
 RESERVATION_SECONDS = 2 * DAY
 WRITE_DELAY = 1.0
 MAX_COUNT = 10**14  # Whatever an upstream reports, one request cannot overflow a counter.
+NO_CHARGE = Charge(Usage(), 0, 0)
 DIRECTORY = "usage"
 """The index of the days and callers that have any usage."""
 
@@ -69,38 +70,40 @@ class Ledger:
         """End the reservation made with these same arguments. It is harmless if there is none."""
         return [Unindex(_reserved_key(caller_name), _reservation(amount_usd, reservation_id))]
 
-    def charge(
-        self, caller_name: str, model_label: str, usage: Usage, cost: float | None, least_cost: float
-    ) -> list[Operation]:
-        """Count one request today. The costs are as `RequestContext` has them. `label_of` gives a model's label.
+    def charge(self, caller_name: str, model_label: str, charge: Charge) -> list[Operation]:
+        """Count one request today. `label_of` gives a model's label.
 
         Each application counts, so guard the batch with `expect`, and set `charged_elsewhere` on the
         contexts of the same work.
         """
-        now, tokens = self.clock(), _count(usage.total)
+        now, tokens = self.clock(), _count(charge.usage.total)
         increments = [
-            *_usage_row(caller_name, model_label, usage, cost, now),
-            *_spend(caller_name, least_cost, now),
+            *_usage_row(caller_name, model_label, charge, now),
+            *_spend(caller_name, charge.least_cost, now),
             windows.total(caller_name, "tokens", tokens, now),
             windows.split(caller_name, "tokens", tokens, now),
         ]
         return [*(Add(*each) for each in increments), _listing(caller_name, int(now // DAY))]
 
-    def record(self, context: "RequestContext") -> None:
-        """Count a request that was admitted and went to Vertex, or that used anything."""
-        usage, cost, target = context.usage, context.cost, context.target
-        if context.charged_elsewhere or (usage is None and not (context.route and target)):
+    def record(self, context: RequestContext) -> None:
+        """Count a request that went to Vertex under the model that was tried last, and each attempt under its own."""
+        if context.charged_elsewhere or context.target is None:
             return
         name, settings, now = context.caller.name, context.caller.settings, self.clock()
-        if usage is None:
-            usage, cost = Usage(), 0
-        self.soon.add(*_usage_row(name, label_of(context), usage, cost, now))
+        last, by_model = label_of(context.route, context.target), dict[str, Charge]()
+        for target, charge in context.charges.items():
+            model = label_of(context.route, target)
+            by_model[model] = by_model[model] + charge if model in by_model else charge
+        by_model.setdefault(last, NO_CHARGE)
+        for model, charge in by_model.items():
+            self.soon.add(*_usage_row(name, model, charge, now, requests=model == last))
         if self._listed.get(name) != (minute := int(now // 60)):  # Not once a day: the store may lose its data.
             self._listed[name] = minute
             self.soon.mark(_listing(name, int(now // DAY)))
-        if context.least_cost:
-            (self.at_once if settings.budgets else self.soon).add(*_spend(name, context.least_cost, now))
-        if settings.tokens_per_minute and (tokens := _count(usage.total)):
+        total = context.total or NO_CHARGE
+        if total.least_cost:
+            (self.at_once if settings.budgets else self.soon).add(*_spend(name, total.least_cost, now))
+        if settings.tokens_per_minute and (tokens := _count(total.usage.total)):
             self.at_once.add(windows.total(name, "tokens", tokens, now))
             self.soon.add(windows.split(name, "tokens", tokens, now))
 
@@ -127,20 +130,19 @@ class Ledger:
         await asyncio.gather(self.at_once.close(), self.soon.close())
 
 
-def label_of(context: "RequestContext") -> str:
+def label_of(route: Route | None, target: Target | None) -> str:
     """The catalogue's name for the model that served, else the alias, else `other`: never a client's own text."""
-    served = context.target.model.entry if context.target else None
-    return served or (context.route.label if context.route else "other")
+    return (target and target.model.entry) or (route.label if route else "other")
 
 
 def usage_key(caller: str, day: str) -> str:
     return f"usage:{caller}:{day}"
 
 
-def _usage_row(caller: str, model: str, usage: Usage, cost: float | None, now: float) -> list[Increment]:
-    key = usage_key(caller, day_name(int(now // DAY)))
+def _usage_row(caller: str, model: str, charge: Charge, now: float, requests: int = 1) -> list[Increment]:
+    key, usage, cost = usage_key(caller, day_name(int(now // DAY))), charge.usage, charge.cost
     counts = (
-        ("requests", 1),
+        ("requests", requests),
         ("input_tokens", usage.input),
         ("output_tokens", usage.output),
         ("cached_tokens", usage.cache_read),

@@ -6,7 +6,7 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adapters.core.errors import ApiError
 from gateway.auth.keys import Caller
@@ -14,11 +14,9 @@ from gateway.billing import windows
 from gateway.billing.ledger import NANO, Balance, Ledger
 from gateway.billing.periods import period_end, timestamp
 from gateway.billing.windows import Split
+from gateway.context import RequestContext
 from gateway.settings.keys import Unit
 from gateway.store import Add, Count, Counters, Index, Operation, Store, StoreError, Trim, Unindex
-
-if TYPE_CHECKING:
-    from gateway.context import RequestContext
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +42,9 @@ class LimitUsage:
 
 
 class Limiter:
-    """One batch takes a request's share and reads the totals; a request that went over gives its share back.
+    """We increment, then roll back if over the limit.
 
-    Shares on their way back could crowd out every other request. So after a refusal, a process looks
-    before it takes.
+    After a refusal we read first, so rollbacks cannot starve others.
     """
 
     def __init__(self, store: Store, ledger: Ledger) -> None:
@@ -59,14 +56,18 @@ class Limiter:
         self._wary_until: dict[str, float] = {}
         self._store_is_down = False
 
-    async def admit(self, context: "RequestContext") -> None:
+    async def admit(self, context: RequestContext) -> None:
         while True:
-            if self._ledger.clock() < self._wary_until.get(context.caller.name, 0):
-                await self.look(context)
+            await self.screen(context)
             if await self._take(context):
                 return
 
-    def release(self, context: "RequestContext") -> None:
+    async def screen(self, context: RequestContext) -> None:
+        """As `look`, but only for a caller that has just been refused."""
+        if self._ledger.clock() < self._wary_until.get(context.caller.name, 0):
+            await self.look(context)
+
+    def release(self, context: RequestContext) -> None:
         key = self._slots.pop(context.id, None)
         if key and self._ledger.at_once.unsent_marks < MAX_WAITING_RELEASES:
             self._ledger.at_once.mark(Unindex(key, context.id))
@@ -89,7 +90,7 @@ class Limiter:
                 with suppress(StoreError):
                     await self._store.batch(*leases, *(Trim(key, high=now) for key in set(self._slots.values())))
 
-    async def look(self, context: "RequestContext") -> None:
+    async def look(self, context: RequestContext) -> None:
         """Refuse a caller that is at a limit, and take nothing from one that is not."""
         for pause in (0, RELEASE_GRACE):
             await asyncio.sleep(pause)
@@ -101,7 +102,7 @@ class Limiter:
                 context.reply_headers |= _headers(context.caller, usage)
                 raise refusal
 
-    async def _take(self, context: "RequestContext") -> bool:
+    async def _take(self, context: RequestContext) -> bool:
         caller = context.caller
         usage = await self._read(context, take=True)
         if _refusal(caller, usage):
@@ -117,7 +118,7 @@ class Limiter:
         context.reply_headers |= _headers(caller, usage)
         return True
 
-    async def _read(self, context: "RequestContext", *, take: bool) -> LimitUsage:
+    async def _read(self, context: RequestContext, *, take: bool) -> LimitUsage:
         caller, usage = context.caller, LimitUsage(now := self._ledger.clock())
         name, settings = caller.name, caller.settings
         reads: list[Operation] = []

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from gateway.cli import doctor, explain, keys, models, serving
-from gateway.server.imports import skip_httpx_cli
+from gateway.server.imports import prepare_imports
 from gateway.settings.source import SetupError
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:
-    skip_httpx_cli()
+    prepare_imports()
     try:
         app()
     except SetupError as error:

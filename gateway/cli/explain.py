@@ -30,10 +30,12 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what a request would send to Vertex AI. It needs no credentials and no network."""
+    import asyncio
+
     from adapters.fronts.dialects import OPENAI
 
     try:
-        explanation = _explain(_read(request), api, Source(config))
+        explanation = asyncio.run(_explain(_read(request), api, Source(config)))
     except ApiError as error:
         if as_json:
             print_json(OPENAI.describe(error, ""))
@@ -62,20 +64,28 @@ def _read(name: str) -> Json:
         raise SetupError(error.message) from None
 
 
-def _explain(given: Json, api: str | None, source: Source) -> Json:
-    import asyncio
+async def _explain(body: Json, api: str | None, source: Source) -> Json:
+    from gateway.apis.explain.explanation import explain
+    from gateway.app import conversation_apis
+    from gateway.auth.keys import LOCAL
+    from gateway.context import RequestContext
+    from gateway.services import private_services
+    from gateway.vertex.credentials import Credentials
 
-    from gateway.apis.explain.explanation import DryRun, api_of
-    from gateway.auth.keys import LOCAL, Keyring
-    from gateway.guard.identity import IdentityGuard
-    from gateway.http.fronts import model_name, resolved
-    from gateway.routing.router import Router
-
-    settings = source.load()
-    router = Router(settings, settings.project or "PROJECT")
-    body, route = resolved(given, router.route(model_name(given)), router)
-    dry_run = DryRun(route, LOCAL, settings, IdentityGuard(settings.identity) if Keyring(settings) else None)
-    return asyncio.run(dry_run.explain(body, api_of(body, api)))
+    context = RequestContext("explain", LOCAL)
+    async with private_services(
+        source.with_flags({"access_token": "none"}), Credentials("none", "PROJECT")
+    ) as services:
+        try:
+            explanation = await explain(services.driver, conversation_apis(services), context, body, api)
+        except ApiError as error:
+            if error.code not in ("previous_response_not_found", "not_found"):
+                raise
+            message = "This request needs stored responses. Post it to /v1/explain on the gateway that has them."
+            raise SetupError(message) from None
+    if context.continuity_misses:
+        context.notes.append("A running gateway looks for earlier thinking in its store. This command does not.")
+    return explanation
 
 
 def _show(explanation: Json) -> None:

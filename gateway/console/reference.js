@@ -44,6 +44,8 @@ function fields(given) {
   ];
 }
 
+const shape = (schema) => (objectsIn(schema).length ? h("div", fields(schema)) : h("p", "A JSON object."));
+
 function field(label, schema) {
   if (!objectsIn(schema).length) return h("div.field", label, prose(schema.description));
   return folded("details.field", label, () => [prose(schema.description), fields(schema)]);
@@ -59,12 +61,16 @@ function folded(selector, label, makeContent) {
 function operation({ method, path, summary, description, parameters, requestBody, responses, security }) {
   const badge = h(`span.badge.${TONES[method] ?? "warn"}`, method.toUpperCase());
   const body = requestBody?.content["application/json"].schema;
+  const { "application/json": reply, ...otherReplies } = responses[200].content ?? {};
   const inQuery = parameters.filter((parameter) => parameter.in === "query");
   return folded("details.operation", [badge, h("code", path), h("span.muted", withCode(summary))], () => [
-    prose(description),
+    description !== summary && prose(description),
     !security.length && h("p", "It needs no key."),
     inQuery.length > 0 && [h("h4", "Query"), h("div", inQuery.map(({ name, schema }) => field(h("b", name), schema)))],
-    body && [h("h4", "Body"), objectsIn(body).length ? h("div", fields(body)) : h("p", "A JSON object.")],
+    body && [h("h4", "Body"), shape(body)],
+    h("h4", "Reply"),
+    reply && shape(reply.schema),
+    Object.keys(otherReplies).map((type) => h("p", reply ? "Or " : "", h("code", type))),
     h("h4", "Errors"),
     h("pre", JSON.stringify(responses.default.content["application/json"].example)),
   ]);

@@ -1,8 +1,7 @@
 """Which checks are run, and in what order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from adapters.core.errors import ApiError
 from gateway.doctor import live, local
@@ -10,13 +9,13 @@ from gateway.doctor.findings import Finding, failed
 from gateway.doctor.probes import Trial, prove_access
 from gateway.routing.clock import today
 from gateway.routing.router import Route
-from gateway.server.start import temporary_folder
-from gateway.services import Services
+from gateway.services import Services, private_services
 from gateway.settings.source import Source
 from gateway.vertex.targets import Target
 
 PROBE_SECONDS = 30
 LIVE_SECONDS = 180
+_BRIEF_RETRIES = {"retries": {"attempts": 2, "max_wait_seconds": 5}}
 
 
 async def examine(source: Source, names: list[str], consent: Callable[[str], bool] | None) -> list[Finding]:
@@ -32,7 +31,7 @@ async def examine(source: Source, names: list[str], consent: Callable[[str], boo
     if any(each.status == "fail" for each in needed):
         return [*findings, Finding("models", "skip", "They need credentials and a project.")]
 
-    async with _private_gateway(source) as gateway:
+    async with private_services(source.with_flags(_BRIEF_RETRIES)) as gateway:
         routes: dict[Target, Route] = {}
         for name in names or _configured(gateway):
             try:
@@ -47,19 +46,6 @@ async def examine(source: Source, names: list[str], consent: Callable[[str], boo
             usable = {each: routes[each] for each, found in zip(routes, probed, strict=True) if found.status != "fail"}
             findings += await _test_live(gateway, usable, consent)
     return findings
-
-
-@asynccontextmanager
-async def _private_gateway(source: Source) -> AsyncIterator[Services]:
-    """It has a store of its own and no background work, so it cannot disturb a gateway that is serving."""
-    with temporary_folder("doctor") as folder:
-        flags = {"store": f"sqlite:///{folder}/store.db", "retries": {"attempts": 2, "max_wait_seconds": 5}}
-        gateway = Services(source.with_flags(flags))
-        try:
-            yield gateway
-        finally:
-            await gateway.vertex.close()
-            await gateway.store.close()
 
 
 def _configured(gateway: Services) -> list[str]:

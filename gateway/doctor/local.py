@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from adapters.core.errors import ApiError
-from gateway.auth.browsers import is_loopback
+from gateway.auth.keyless import is_loopback
 from gateway.auth.keys import Keyring
 from gateway.doctor.findings import Finding
 from gateway.routing.router import Router

@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
+
+from cachetools import LRUCache
 
 from adapters.core.conversation import Conversation, Message, ToolCall
 from adapters.core.events import Signed
 from adapters.core.signed import ANCHOR, SignedTurn
-from gateway.guard.load import Hold
+from gateway.context import Hold
 from gateway.settings.root import ContinuitySettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
@@ -35,13 +37,14 @@ class SignatureStore:
         cap = Cap(int(settings.store_mb * MEGABYTE), "continuity.store_mb", on_evict)
         self._ttl = settings.days * 86400
         self._records = SealedRecords(store, "continuity", cap)
-        self._recent = RecentTurns(int(settings.cache_mb * MEGABYTE))
+        self._recent = LRUCache[tuple[str, str], RecentTurn](settings.cache_mb * MEGABYTE, attrgetter("size"))
+        """They are kept parsed, as a tool loop asks for them all in every step."""
 
     async def remember(self, caller: str, signed: Signed, previous: str | None = None) -> None:
         """`previous` is the conversation's `last_anchor`. With it, a conversation's turns are evicted together."""
         if signed.anchor:
             entry = Entry(signed.anchor, signed.turn.dump(), self._ttl)
-            recent = self._recent.put(caller, signed.anchor, Unsealed(entry.value, time.time() + self._ttl))
+            recent = self._cache(caller, signed.anchor, Unsealed(entry.value, time.time() + self._ttl))
             try:
                 try:
                     recent.receipt = await self._records.put(caller, entry, after=await self._after(caller, previous))
@@ -61,7 +64,7 @@ class SignatureStore:
         if not turns:
             return 0
         now = time.time()
-        found = {anchor: self._recent.get(caller, anchor, now) for _, anchor in turns}
+        found = {anchor: self._cached(caller, anchor, now) for _, anchor in turns}
         if unread := [anchor for anchor, recent in found.items() if recent is None]:
             room = MAX_RESTORED_BYTES - sum([recent.size for recent in found.values() if recent])
             with suppress(StoreError):
@@ -88,20 +91,28 @@ class SignatureStore:
             hold(size)
         wanted.reverse()  # So that the cache keeps the latest.
         records = zip(wanted, await self._records.get_many(caller, wanted), strict=True)
-        return {
-            anchor: self._recent.put(caller, anchor, record, receipts[anchor]) for anchor, record in records if record
-        }
+        return {anchor: self._cache(caller, anchor, record, receipts[anchor]) for anchor, record in records if record}
 
     async def _after(self, caller: str, anchor: str | None) -> list[Receipt]:
         if anchor is None:
             return []
-        recent = self._recent.get(caller, anchor, time.time())
+        recent = self._cached(caller, anchor, time.time())
         return [recent.receipt] if recent and recent.receipt else await self._records.receipts(caller, [anchor])
 
     def _note_continued(self, caller: str, anchor: str | None) -> None:
         """The store has, and a stale receipt would cost each retry of that turn two more round trips."""
-        if anchor and (recent := self._recent.get(caller, anchor, time.time())) and recent.receipt:
+        if anchor and (recent := self._cached(caller, anchor, time.time())) and recent.receipt:
             recent.receipt = recent.receipt.continued()
+
+    def _cached(self, caller: str, anchor: str, now: float) -> "RecentTurn | None":
+        recent = self._recent.get((caller, anchor))
+        return recent if recent and recent.expires > now else None
+
+    def _cache(self, caller: str, anchor: str, record: Unsealed, receipt: Receipt | None = None) -> "RecentTurn":
+        recent = RecentTurn(SignedTurn.load(record.data), record.expires, len(record.data) + ENTRY_OVERHEAD, receipt)
+        if recent.size <= self._recent.maxsize and (caller, anchor) not in self._recent:  # A record never changes.
+            self._recent[caller, anchor] = recent
+        return recent
 
 
 @dataclass(slots=True)
@@ -110,31 +121,6 @@ class RecentTurn:
     expires: float
     size: int
     receipt: Receipt | None
-
-
-class RecentTurns:
-    """Those used last, up to a size in bytes. They are kept parsed, as a loop asks for them all in every step."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self._entries: OrderedDict[tuple[str, str], RecentTurn] = OrderedDict()
-        self._room = self._max_bytes = max_bytes
-
-    def get(self, caller: str, anchor: str, now: float) -> RecentTurn | None:
-        entry = self._entries.get(key := (caller, anchor))
-        if entry is None or entry.expires <= now:
-            return None
-        self._entries.move_to_end(key)
-        return entry
-
-    def put(self, caller: str, anchor: str, record: Unsealed, receipt: Receipt | None = None) -> RecentTurn:
-        size = len(record.data) + ENTRY_OVERHEAD
-        entry = RecentTurn(SignedTurn.load(record.data), record.expires, size, receipt)
-        if size <= self._max_bytes and (caller, anchor) not in self._entries:  # A record never changes.
-            self._entries[caller, anchor] = entry
-            self._room -= size
-        while self._room < 0:
-            self._room += self._entries.popitem(last=False)[1].size
-        return entry
 
 
 def last_anchor(conversation: Conversation) -> str | None:

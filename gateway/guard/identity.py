@@ -19,8 +19,11 @@ class IdentityGuard:
     def __init__(self, settings: IdentitySettings) -> None:
         self._allowed: dict[str, tuple[str, ...]] = dict(settings)
 
-    def check(self, body: Json) -> Claims:
-        """Raises a 403 for whatever else an upstream body refers to that is not listed."""
+    def check(self, body: Json, model_id: str = "") -> Claims:
+        """Raises a 403 for a tuned model, or whatever else an upstream body refers to, that is not listed."""
+        kind, _, endpoint = model_id.partition("/")
+        if kind == "endpoints" and (refusal := self._refusal(Use("endpoints", endpoint), None)):
+            raise refusal
         claims = {}
         for use, field in uses_in(body):
             if refusal := self._refusal(use, field):
@@ -28,10 +31,6 @@ class IdentityGuard:
                     raise refusal
                 claims[use.claim] = refusal
         return claims
-
-    def check_endpoint(self, endpoint_id: str) -> None:
-        if endpoint_id != "openapi" and (refusal := self._refusal(Use("endpoints", endpoint_id), None)):
-            raise refusal
 
     def _refusal(self, use: Use, field: str | None) -> ApiError | None:
         if any(_covers(entry, use.wanted) for entry in self._allowed[use.setting]):

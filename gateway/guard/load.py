@@ -1,19 +1,13 @@
-"""The requests that one worker has in flight: it sheds those beyond its caps, and ends the rest at shutdown."""
+"""The requests that one worker has in flight, which share its memory and time. Any more are shed."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable
 
 from adapters.core.errors import ApiError
+from gateway.auth.keys import Keyring
 from gateway.concurrency.turns import Turns
+from gateway.context import RequestContext
 from gateway.settings.limits import Limits
-
-if TYPE_CHECKING:
-    from gateway.context import RequestContext
-    from gateway.http.request import Request
-
-Hold = Callable[[int], None]
-"""Counts bytes of memory against a request, and raises if there is no room."""
 
 OVERLOADED = "gateway_overloaded"
 RETRY_SECONDS = 1
@@ -22,10 +16,11 @@ SHARE = 3
 
 
 class Load:
-    def __init__(self, limits: Limits) -> None:
-        self.requests: set[Request] = set()
+    def __init__(self, limits: Limits, keyring: Keyring) -> None:
+        self.requests: set[RequestContext] = set()
         self.bytes = 0
-        self.turns = Turns()
+        self._turns = Turns()
+        self._keyring = keyring
         self.is_draining = False
         self._most_requests = limits.requests_in_flight
         self._most_bytes = int(limits.in_flight_mb * 1024 * 1024)
@@ -34,21 +29,31 @@ class Load:
         self._oversized: set[RequestContext] = set()
         """Those that hold more than half the room."""
 
-    def enter(self, request: "Request") -> None:
+    def enter(self, request: RequestContext) -> None:
         name, free = request.caller.name, self._most_requests - len(self.requests) - 1
         own = self._requests_of[name]
-        if free < 0 or (own and own + 1 > SHARE * free and _has_other_callers(request)):
+        if free < 0 or (own and own + 1 > SHARE * free and len(self._keyring.callers) > 1):
             raise _overloaded("requests_in_flight", is_full=free < 0)
         self.requests.add(request)
         self._requests_of[name] += 1
 
-    def leave(self, request: "Request") -> None:
+    def leave(self, request: RequestContext) -> None:
         self.count(request, -request.held)
         if request in self.requests:
             self.requests.remove(request)
             self._requests_of[request.caller.name] -= 1
 
-    def require_room(self, context: "RequestContext", size: int) -> None:
+    def take_turn(self, context: RequestContext) -> Awaitable[None]:
+        """Await it before each step whose time grows with the request."""
+        return self._turns.take(context.caller.name)
+
+    def hold(self, context: RequestContext, size: int) -> None:
+        """Call it before taking memory. With no room it is a 503, unless a call may have been paid for."""
+        if size > 0 and context.has_client and not (context.calls_in_flight or context.first_output):
+            self.require_room(context, size)
+        self.count(context, size)
+
+    def require_room(self, context: RequestContext, size: int) -> None:
         """Raises a 503 unless it may hold this many bytes more.
 
         The largest request counts for at most half the room, so any legal one can run, and others beside it.
@@ -62,10 +67,10 @@ class Load:
         free = self._most_bytes - (self.bytes + size - excess)
         callers = self._bytes_of[name] + size
         is_over_share = callers > own and callers - (excess if holder == name else 0) > SHARE * free
-        if free < 0 or (is_over_share and _has_other_callers(context)):
+        if free < 0 or (is_over_share and len(self._keyring.callers) > 1):
             raise _overloaded("in_flight_mb", is_full=free < 0)
 
-    def count(self, context: "RequestContext", size: int) -> None:
+    def count(self, context: RequestContext, size: int) -> None:
         """Note that it holds this many bytes more, or fewer."""
         context.held += size
         self.bytes += size
@@ -75,17 +80,8 @@ class Load:
         elif self._oversized:
             self._oversized.discard(context)
 
-    def is_callers_only(self, request: "Request") -> bool:
+    def is_callers_only(self, request: RequestContext) -> bool:
         return self._requests_of[request.caller.name] == 1
-
-    def interrupt_all(self) -> None:
-        for request in self.requests:
-            message = "The gateway shut down before the reply was complete. Send the request again."
-            request.interrupt(ApiError(503, message, "shutting_down", retry_after=RETRY_SECONDS))
-
-
-def _has_other_callers(context: "RequestContext") -> bool:
-    return len(context.gateway.keyring.callers) > 1
 
 
 def _overloaded(setting: str, *, is_full: bool) -> ApiError:

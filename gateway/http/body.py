@@ -1,12 +1,8 @@
 """A request's body as it arrives, held to the limits on its size."""
 
-from typing import TYPE_CHECKING
-
 from adapters.core.errors import ApiError
 from adapters.core.parsing import LARGE_BODY, ValueCounter, may_have_too_many_values
-
-if TYPE_CHECKING:
-    from gateway.context import RequestContext
+from gateway.context import Hold
 
 COPIES = 2
 """One parsed and one written for Vertex. Room for both is taken now, so that a refusal comes before the work."""
@@ -15,12 +11,12 @@ HUGE_BODY = 8 * 1024 * 1024
 
 
 class Body:
-    __slots__ = ("_context", "_counter", "_most_mb", "_most_values", "_pieces", "size")
+    __slots__ = ("_counter", "_hold", "_most_mb", "_most_values", "_pieces", "size")
 
-    def __init__(self, context: "RequestContext", most_values: int) -> None:
+    def __init__(self, hold: Hold, most_mb: float, most_values: int) -> None:
         self.size = 0
-        self._context = context
-        self._most_mb = context.gateway.settings.limits.body_mb
+        self._hold = hold
+        self._most_mb = most_mb
         self._most_values = most_values
         self._pieces: list[bytes] = []
         self._counter: ValueCounter | None = None
@@ -33,7 +29,7 @@ class Body:
     def add(self, piece: bytes) -> None:
         self.size += len(piece)
         self.check_size(self.size)
-        self._context.hold(COPIES * len(piece))
+        self._hold(COPIES * len(piece))
         self._pieces.append(piece)
         if self._counter:
             self._counter.feed(piece)

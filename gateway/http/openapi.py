@@ -2,10 +2,14 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import Annotated
 
-from pydantic import TypeAdapter
+from fastapi import Body, Depends
+from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
+from starlette.responses import JSONResponse, Response
 
 from adapters.core.errors import invalid
 from adapters.core.jsonio import Json
@@ -15,7 +19,7 @@ _ABOUT = """\
 One small process that makes all of Vertex AI answer like OpenAI.
 
 Where keys are configured, send one as `Authorization: Bearer`, `x-api-key` or `x-goog-api-key`, on any route. \
-Replies have the shape of the API that the route mirrors. A request with `stream: true` gets server-sent events."""
+A request with `stream: true` gets the server-sent events of the API that the route mirrors."""
 _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "anthropic": {"type": "apiKey", "in": "header", "name": "x-api-key"},
@@ -31,48 +35,49 @@ _HEADERS = {
 }
 
 
-def describe(endpoints: list[Endpoint]) -> Json:
-    """A handler with no docstring, such as a page's, is not part of the API."""
+def describe(endpoints: Sequence[Endpoint]) -> Json:
     endpoints = [each for each in endpoints if each.handler.__doc__]
-    bodies: list[Any] = [(each.body, "validation", TypeAdapter(each.body)) for each in endpoints if each.body]
-    schemas, shared = TypeAdapter.json_schemas(bodies, ref_template="#/components/schemas/{model}")
-    paths: dict[str, Json] = {}
-    for endpoint in endpoints:
-        path = re.sub(r":\w+}", "}", endpoint.path)
-        operation = _operation(endpoint, path)
-        if endpoint.body:
-            content = {"application/json": {"schema": schemas[endpoint.body, "validation"]}}
-            operation["requestBody"] = {"required": True, "content": content}
-        paths.setdefault(path, {})[endpoint.method.lower()] = operation
+    routes = [*map(_documented, endpoints)]
+    document = get_openapi(title="vertex-gateway", version=version("vertex-gateway"), description=_ABOUT, routes=routes)
+    for endpoint, route in zip(endpoints, routes, strict=True):  # FastAPI would drop an example's nulls.
+        error = {"application/json": {"example": endpoint.dialect.describe(invalid("What is wrong."), "req_0")}}
+        document["paths"][route.path_format][endpoint.method.lower()]["responses"]["default"]["content"] = error
     headers = {name: {"description": words, "schema": {"type": "string"}} for name, words in _HEADERS.items()}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "vertex-gateway", "version": version("vertex-gateway"), "description": _ABOUT},
-        "paths": paths,
-        "components": {"schemas": shared.get("$defs", {}), "securitySchemes": _KEYS, "headers": headers},
-    }
+    document["components"] |= {"securitySchemes": _KEYS, "headers": headers}
+    return document
 
 
-def _operation(endpoint: Endpoint, path: str) -> Json:
+def _documented(endpoint: Endpoint) -> APIRoute:
+    """A route that is only read. The hot routes' schemas would take time and memory at every start."""
+
+    def takes_body(body: object) -> None: ...
+
+    takes_body.__annotations__["body"] = Annotated[endpoint.body, Body()]
     summary, _, description = (inspect.getdoc(endpoint.handler) or "").partition("\n\n")
-    places = [(name, "path") for name in re.findall(r"{(\w+)}", path)] + [(name, "query") for name in endpoint.query]
-    error = endpoint.dialect.describe(invalid("What is wrong."), "req_0")
-    headers = ["x-request-id"] if endpoint.open else _HEADERS
-    return {
-        "operationId": "_".join([endpoint.method.lower(), *re.findall(r"\w+", path)]),
-        "tags": [endpoint.handler.__module__.split(".")[2]],
-        "summary": summary,
-        "description": description,
-        "parameters": [
-            {"name": name, "in": place, "required": place == "path", "schema": {"type": "string"}}
-            for name, place in places
-        ],
-        "security": [] if endpoint.open else [{name: []} for name in _KEYS],
-        "responses": {
-            "2XX": {
-                "description": "The reply.",
-                "headers": {name: {"$ref": f"#/components/headers/{name}"} for name in headers},
-            },
-            "default": {"description": "An error.", "content": {"application/json": {"example": error}}},
+    path = re.sub(r":\w+}", "}", endpoint.path)
+    declared = inspect.signature(endpoint.handler).parameters
+    places = [(name, "path") for name in re.findall(r"{(\w+)}", path) if name not in declared]
+    parameters = [
+        {"name": name, "in": place, "required": place == "path", "schema": {"type": "string"}}
+        for name, place in [*places, *((name, "query") for name in endpoint.query)]
+    ]
+    names = ["x-request-id"] if endpoint.open else _HEADERS
+    headers = {name: {"$ref": f"#/components/headers/{name}"} for name in names}
+    return APIRoute(
+        endpoint.path,
+        endpoint.handler,
+        methods=[endpoint.method],
+        operation_id="_".join([endpoint.method.lower(), *re.findall(r"\w+", path)]),
+        tags=[endpoint.handler.__module__.split(".")[2]],
+        summary=summary,
+        description=description or summary,
+        dependencies=[Depends(takes_body)] if endpoint.body else [],
+        response_model=endpoint.reply,
+        response_class=JSONResponse if endpoint.reply else Response,
+        response_description="The reply.",
+        responses={
+            200: {"headers": headers, "content": {kind: {} for kind in endpoint.also_sends}},
+            "default": {"description": "An error."},
         },
-    }
+        openapi_extra={"parameters": parameters, "security": [] if endpoint.open else [{name: []} for name in _KEYS]},
+    )

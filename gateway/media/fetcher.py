@@ -24,7 +24,7 @@ from adapters.core.errors import ApiError, invalid
 from adapters.core.limits import MAX_URL_LENGTH
 from adapters.core.media_types import UNKNOWN, type_of_bytes, type_of_name
 from gateway.concurrency import parallel
-from gateway.guard.load import Hold
+from gateway.context import Hold
 from gateway.media.addresses import NOT_PUBLIC, public_socket
 from gateway.settings.media import MediaSettings
 

@@ -1,152 +1,207 @@
-"""The one way to Vertex: access, the choice of a target, retries and accounting."""
+"""The order of a call's steps: authorise, prepare, guard, admit, send, try again, account."""
 
 import asyncio
 import time
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from functools import partial
 
 import httpx
 
+from adapters.core.conversation import Media
 from adapters.core.errors import ApiError, invalid
-from adapters.core.usage import Usage
-from gateway.auth.keys import Caller
+from adapters.planning.media import type_of
+from adapters.planning.recovery import NO_RECOVERY, Recovery
+from gateway.auth.keys import Keyring
+from gateway.billing.ledger import Ledger
+from gateway.billing.limits import Limiter
+from gateway.billing.pricing import PriceBook
 from gateway.context import RequestContext
-from gateway.guard.identity import Claims, IdentityGuard
-from gateway.guard.load import OVERLOADED
+from gateway.guard.identity import IdentityGuard
+from gateway.guard.load import OVERLOADED, Load
+from gateway.media.fetcher import MediaFetcher
+from gateway.pipeline.call import Attempt, Call, Output
 from gateway.routing.retries import Failover
 from gateway.routing.router import Route
-from gateway.vertex.client import UNREACHABLE, Outbound, Reply, transport_failure
+from gateway.settings.routing import Retries
+from gateway.telemetry.recorder import Recorder
+from gateway.vertex.client import UNREACHABLE, Reply, VertexClient, transport_failure
 from gateway.vertex.hints import hint_for
 from gateway.vertex.targets import Target
 
-Output = TypeVar("Output")
+_PLACES = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings"}
+_USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4", "document": "application/pdf"}
 
 
-class Call(ABC, Generic[Output]):
-    """Something to ask of Vertex. Each attempt builds it anew, perhaps for another model."""
+@dataclass
+class Pipeline:
+    """Nothing else sends to Vertex or takes from a caller's limits, so no route can skip or reorder a step."""
 
-    repeatable = True
-    """If not, it is sent again only when Vertex has certainly not acted on it."""
+    retries: Retries
+    keyring: Keyring
+    identity: IdentityGuard
+    load: Load
+    limiter: Limiter
+    ledger: Ledger
+    prices: PriceBook
+    media: MediaFetcher
+    vertex: VertexClient
+    recorder: Recorder
 
-    @abstractmethod
-    async def build(self, target: Target) -> Outbound: ...
+    async def run(self, context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
+        """The call's output, from the first attempt that gives any. Close it if you leave early."""
+        failover, recovery = Failover(self._targets(context, route, call), self.retries, route.budget), NO_RECOVERY
+        while True:
+            target = failover.target
+            try:
+                attempt = await self.prepare(context, route, call, target, recovery)
+            except ApiError as refusal:
+                if refusal.status != 400 or not route.is_fallback(target):
+                    raise
+                # A fallback that cannot take this request is no fault of the client's.
+                await _pause(context, failover.skip(), failover.failure or refusal)
+                continue
 
-    @abstractmethod
-    def read(self, reply: Reply) -> AsyncGenerator[Output]:
-        """Until the first output, an error can still be met with another attempt."""
+            written = self._begin(context, target, attempt)
+            reply, failure, delivered, abandoned = None, None, False, True
+            try:
+                reply = await self._send(context, target, attempt, written)
+                async with aclosing(attempt.read(reply)) as outputs:
+                    async for output in outputs:
+                        if not delivered:
+                            delivered = True
+                            target.succeed()
+                            context.first_output = context.first_output or time.monotonic()
+                        yield output
+                abandoned = False
+            except httpx.TransportError as error:
+                failure, abandoned = transport_failure(error, target), delivered or isinstance(error, httpx.ReadTimeout)
+            except ApiError as error:
+                failure, abandoned = error, delivered
+            finally:
+                context.end_call()
+                self._charge(context, target, attempt, delivered=delivered, abandoned=abandoned)
+                if reply:
+                    await reply.close()
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        """What the last attempt used. One abandoned in mid-flight is billed, so it needs an estimate."""
-        return None
+            if failure is None:
+                if not (following := attempt.continuation()):
+                    return
+                call, failover = following, Failover([target], self.retries, route.budget)
+                continue
+            failure.hint = hint_for(failure.code, target)
+            context.failures.append((target, failure))
+            if failure.status == 400 and not delivered and (remedy := attempt.recover(failure.message)):
+                context.continuity_misses += remedy.loses_thinking and not recovery.loses_thinking
+                recovery = remedy
+            else:
+                may_repeat = not delivered and (attempt.repeatable or was_refused(failure))
+                seconds = failover.fail(failure, may_repeat=may_repeat, is_fallback=route.is_fallback(target))
+                await _pause(context, seconds, failover.failure or failure)
 
-    def recover(self, error: ApiError) -> bool:
-        """Whether the call has changed itself so as to get past this refusal."""
-        return False
+    async def complete(self, context: RequestContext, route: Route, call: Call[Output]) -> Output:
+        """The output of a call that gives just one."""
+        (output,) = [output async for output in self.run(context, route, call)]
+        return output
 
-    def take_continuation(self) -> bool:
-        """Whether the reply goes on in another call to the same target, which this then becomes."""
-        return False
+    async def prepare(
+        self,
+        context: RequestContext,
+        route: Route,
+        call: Call[Output],
+        target: Target,
+        recovery: Recovery = NO_RECOVERY,
+    ) -> Attempt[Output]:
+        """Every step before sending. Limits come late, so that an invalid request uses up none."""
+        if not context.is_admitted:
+            self.authorise(context, route, call.kinds)
+            if context.caller.settings.is_limited and not context.is_dry_run:
+                await self.limiter.screen(context)  # Or a caller at its limit could still make us work.
+        await self.load.take_turn(context)
+        attempt = await call.prepare(target, recovery)
+        await self.load.take_turn(context)
+        claims = self.identity.check(attempt.outbound.body or {}, target.model.id) if self.keyring else None
+        await self._admit(context)
+        if claims and context.is_dry_run:
+            context.notes.append("The gateway would test that the signed URLs work. They have not been tested.")
+        elif claims:
+            await self.media.verify(claims)
+        return attempt
 
-    def affinity(self) -> bytes | None:
-        """The same for all the requests that share a prompt cache."""
-        return None
-
-
-def permit(caller: Caller, route: Route, *kinds: str) -> None:
-    """Refuse a route that the caller may not use, or that is of none of these kinds."""
-    if not caller.may_use(*route.names):
-        raise ApiError(403, f"This key may not use the model {route.name}.", "model_not_allowed", "model")
-    kind = route.model.profile.kind
-    if kinds and kind not in kinds:
-        there = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings"}.get(kind, "/v1beta/interactions")
-        raise invalid(f"{route.name} is of the kind '{kind}'. Call it at {there}.", "model", "unsupported_model")
-
-
-async def admit(context: RequestContext, route: Route, *kinds: str) -> None:
-    """Decide, once for a request, whether its caller may spend on this route, of one of these kinds."""
-    context.route = route
-    permit(context.caller, route, *kinds)
-    if context.caller.settings.is_limited:
-        if context.caller.settings.budgets and not context.gateway.prices.knows(route.model.id):
+    def authorise(self, context: RequestContext, route: Route, kinds: tuple[str, ...]) -> None:
+        """Refuse a route that the caller may not use, or that is of none of these kinds."""
+        context.route, caller, kind = route, context.caller, route.model.profile.kind
+        if not caller.may_use(*route.names):
+            raise ApiError(403, f"This key may not use the model {route.name}.", "model_not_allowed", "model")
+        if kind not in kinds:
+            there = _PLACES.get(kind, "/v1beta/interactions")
+            raise invalid(f"{route.name} is of the kind '{kind}'. Call it at {there}.", "model", "unsupported_model")
+        if caller.settings.budgets and not context.is_dry_run and not self.prices.knows(route.model.id):
             message = f"This key has a budget, and the price of {route.model.id} is unknown. Set it under `prices`."
             raise ApiError(403, message, "model_price_unknown", "model")
-        await context.gateway.limiter.admit(context)
 
+    async def fetch(self, context: RequestContext, wanted: list[Media]) -> None:
+        """For a call that is being prepared: replace each one's URL with its data. That counts as a request."""
+        if context.is_dry_run:
+            for media in wanted:
+                note = (
+                    f"The gateway would fetch {media.param} and send its data and real type. It has not been fetched."
+                )
+                context.notes.append(note)
+                media.mime_type, media.data, media.url = (
+                    type_of(media) or _USUAL_TYPES[media.kind],
+                    "NOT+FETCHED+",
+                    None,
+                )
+        elif wanted:
+            await self._admit(context)
+            await self.media.inline(wanted, partial(self.load.hold, context))
 
-async def run(context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
-    """The call's output, from the first attempt that gives any. Close it if you leave early."""
-    gateway = context.gateway
-    targets = route.order(call.affinity() if route.is_weighted else None)
-    attempts = Failover(_affordable(context, route, targets), gateway.settings.retries, route.budget)
-    while True:
-        target = attempts.target
-        is_fallback = target.model.id != route.model.id
-        await context.take_turn()
-        try:
-            outbound = await call.build(target)
-        except ApiError as refusal:
-            if not is_fallback:
-                raise
-            # A fallback that cannot take this request is no fault of the client's.
-            await _pause(context, attempts.skip(), attempts.failure or refusal)
-            continue
-        written = await _write(context, target, outbound)
+    def account(self, context: RequestContext) -> None:
+        """Called once for each request, when it has ended."""
+        self.limiter.release(context)
+        self.ledger.record(context)
+        self.recorder.record(context)
 
-        context.target = target
+    async def _admit(self, context: RequestContext) -> None:
+        if context.caller.settings.is_limited and not (context.is_admitted or context.is_dry_run):
+            async with context.admission:
+                if not context.is_admitted:
+                    await self.limiter.admit(context)
+        context.is_admitted = True
+
+    def _targets(self, context: RequestContext, route: Route, call: Call[Output]) -> list[Target]:
+        targets = route.order(call.affinity() if route.is_weighted else None)
+        if context.caller.settings.budgets:  # A fallback with no price would be a way around a budget.
+            return [each for each in targets if not route.is_fallback(each) or self.prices.knows(each.model.id)]
+        return targets
+
+    def _begin(self, context: RequestContext, target: Target, attempt: Attempt[Output]) -> int:
+        """Writes the body, and gives the bytes that the request now holds for it."""
+        written = attempt.outbound.write()
+        self.load.hold(context, written - context.reserved)
+        context.reserved, context.target = 0, target
         context.attempts += 1
+        if attempt.adjustments is not None:
+            context.adjustments = attempt.adjustments
         context.begin_call()
-        reply, failure, delivered, abandoned = None, None, False, True
+        return written
+
+    async def _send(self, context: RequestContext, target: Target, attempt: Attempt[Output], written: int) -> Reply:
         try:
-            try:
-                reply = await gateway.vertex.send(target, outbound)
-            finally:
-                del outbound
-                context.hold(-written)
-            async with aclosing(call.read(reply)) as outputs:
-                async for output in outputs:
-                    if not delivered:
-                        delivered = True
-                        target.succeed()
-                        context.first_output = context.first_output or time.monotonic()
-                    yield output
-            abandoned = False
-        except httpx.TransportError as error:
-            failure = transport_failure(error, target)
-            abandoned = delivered or isinstance(error, httpx.ReadTimeout)
-        except ApiError as error:
-            failure, abandoned = error, delivered
+            return await self.vertex.send(target, attempt.outbound)
         finally:
-            context.end_call()
-            if usage := call.usage(abandoned=abandoned):
-                context.charge(target, usage)
-            if reply:
-                await reply.close()
+            del attempt.outbound
+            self.load.count(context, -written)
 
-        if failure is None:
-            if not call.take_continuation():
-                return
-            attempts = Failover([target], gateway.settings.retries, route.budget)
-            continue
-        failure.hint = hint_for(failure.code, target)
-        context.failures.append((target, failure))
-        if delivered or not call.recover(failure):
-            may_repeat = not delivered and (call.repeatable or was_refused(failure))
-            seconds = attempts.fail(failure, may_repeat=may_repeat, is_fallback=is_fallback)
-            await _pause(context, seconds, attempts.failure or failure)
-
-
-async def _write(context: RequestContext, target: Target, outbound: Outbound) -> int:
-    """Check the body and write it. Gives the bytes that the request now holds for it."""
-    gateway = context.gateway
-    await context.take_turn()
-    if gateway.keyring and (claims := guard_identity(gateway.identity, target, outbound)):
-        await gateway.media.verify(claims)
-    written = outbound.write()
-    context.hold(written - context.reserved)
-    context.reserved = 0
-    return written
+    def _charge(
+        self, context: RequestContext, target: Target, attempt: Attempt[Output], *, delivered: bool, abandoned: bool
+    ) -> None:
+        if usage := attempt.usage(abandoned=abandoned):
+            context.charge(target, self.prices.charge(target.model.id, target.location, usage))
+            if delivered:
+                context.reply_usage = context.reply_usage + usage if context.reply_usage else usage
 
 
 async def _pause(context: RequestContext, seconds: float | None, failure: ApiError) -> None:
@@ -158,25 +213,6 @@ async def _pause(context: RequestContext, seconds: float | None, failure: ApiErr
         await asyncio.sleep(seconds)
     finally:
         context.end_call()
-
-
-def _affordable(context: RequestContext, route: Route, targets: list[Target]) -> list[Target]:
-    """A fallback with no price would be a way around a budget."""
-    if not context.caller.settings.budgets:
-        return targets
-    return [each for each in targets if each.model.id == route.model.id or context.gateway.prices.knows(each.model.id)]
-
-
-def guard_identity(guard: IdentityGuard, target: Target, outbound: Outbound) -> Claims:
-    if target.model.id.startswith("endpoints/"):
-        guard.check_endpoint(target.model.id.removeprefix("endpoints/"))
-    return guard.check(outbound.body or {})
-
-
-async def complete(context: RequestContext, route: Route, call: Call[Output]) -> Output:
-    """The output of a call that gives just one."""
-    (output,) = [output async for output in run(context, route, call)]
-    return output
 
 
 def was_refused(error: ApiError) -> bool:

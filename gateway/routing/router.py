@@ -39,8 +39,13 @@ class Route:
     tiers: list[Tier]
     budget: RetryBudget = field(default_factory=RetryBudget)
     fallback_protections: dict[Target, Json] = field(default_factory=dict)
-    protections: Json = field(default_factory=dict)
-    """Gemini's, from the alias's defaults."""
+    defaults: Json = field(default_factory=dict)
+    """The alias's, in one spelling."""
+
+    @property
+    def protections(self) -> Json:
+        """Gemini's, from the defaults."""
+        return protection.gemini_options(self.defaults)
 
     def protections_at(self, target: Target) -> Json:
         return self.fallback_protections.get(target, {}) | self.protections
@@ -54,6 +59,9 @@ class Route:
     @property
     def targets(self) -> list[Target]:
         return [target for tier in self.tiers for target, _ in tier]
+
+    def is_fallback(self, target: Target) -> bool:
+        return target.model.id != self.model.id
 
     @property
     def is_weighted(self) -> bool:
@@ -69,8 +77,14 @@ class Route:
         return ordered
 
 
-def _protections(alias: Alias) -> Json:
-    return protection.gemini_options(protection.under_google(flatten(alias.defaults)))
+def model_name(body: Json) -> str:
+    if not isinstance(name := body.get("model"), str):
+        raise invalid("Missing required parameter: 'model', a string.", "model", "missing_required_parameter")
+    return name
+
+
+def _plain(defaults: Json) -> Json:
+    return protection.under_google(flatten(defaults))
 
 
 def _draw(affinity: bytes | None, target: Target) -> float:
@@ -89,9 +103,9 @@ class Router:
             )
         except ValueError as error:
             raise SetupError(f"profiles: {error}") from None
-        self.project = project
+        self.project, self.locations = project, settings.locations
         self.aliases = {plain_name(name): alias for name, alias in settings.models.items()}
-        self._settings = settings
+        self._base_url = settings.vertex_base_url
         self._patterns = sorted((name for name in self.aliases if "*" in name), key=len, reverse=True)
         self._targets: WeakValueDictionary[tuple[object, ...], Target] = WeakValueDictionary()
         self._route = lru_cache(maxsize=512)(self._make_route)
@@ -129,24 +143,28 @@ class Router:
             route.fallback_protections = (
                 dict.fromkeys(set(spare.targets) - own, spare.protections) | route.fallback_protections
             )
-        return self._within_defaults(route)
+        return self.within(route, dict(route.defaults))
 
     def _own_route(self, name: str, key: str | None, alias: Alias, model: Model) -> Route:
         """Without its fallbacks."""
         tiers = list(self._tiers(model, alias))
-        route = Route(name, key or model.entry or "other", model, alias, tiers, protections=_protections(alias))
-        return self._within_defaults(route)
+        route = Route(name, key or model.entry or "other", model, alias, tiers, defaults=_plain(alias.defaults))
+        return self.within(route, dict(route.defaults))
 
-    def _within_defaults(self, route: Route) -> Route:
-        asked = protection.take_location(dict(flatten(route.alias.defaults)))
-        return self.confined(route, *asked) if asked else route
+    def within(self, route: Route, body: Json) -> Route:
+        """The route, in the location that a flattened body asks for. That field is removed from the body."""
+        if protection.FIELDS.isdisjoint(body):
+            return route
+        protection.refuse_foreign_filters(body)
+        asked = protection.take_location(body)
+        return self._confined(route, *asked) if asked else route
 
-    def confined(self, route: Route, place: str, param: str) -> Route:
+    def _confined(self, route: Route, place: str, param: str) -> Route:
         """The route, with only its targets in that location or its regions."""
         tiers = [[entry for entry in tier if protection.is_within(entry[0].location, place)] for tier in route.tiers]
         tiers = [tier for tier in tiers if tier]
         if not any(tier[0][0].model.id == route.model.id for tier in tiers):
-            if route.alias.targets or self._settings.locations:
+            if route.alias.targets or self.locations:
                 message = f"'{param}' asks for {place!r}, where this gateway is not set up to call {route.model.id}."
                 raise invalid(message, param, "location_not_allowed")
             tiers = self.placed(route.model, self.project, place).tiers
@@ -154,14 +172,14 @@ class Router:
 
     def _make_pinned(self, typed: str, project: str, location: str) -> Route:
         route = self.placed(model := self.catalog.find(typed), project, location)
-        return replace(route, name=plain_name(typed), protections=_protections(self._entry_of(model) or Alias()))
+        return replace(route, name=plain_name(typed), defaults=_plain((self._entry_of(model) or Alias()).defaults))
 
     def placed(self, model: Model, project: str, location: str) -> Route:
         """As `pinned`, for a model that need not be in the catalogue."""
         if project not in self._projects:
             message = f"The project {project!r} is not one of this gateway's. Its own is {self.project!r}."
             raise ApiError(403, message, "project_not_allowed")
-        allowed = self._settings.locations
+        allowed = self.locations
         if allowed and location not in allowed:
             message = f"The location {location!r} is not among those configured: {', '.join(allowed)}."
             raise invalid(message, None, "location_not_allowed")
@@ -195,7 +213,7 @@ class Router:
             yield [(self._target(model, place), place.weight) for place in places if place.priority == priority]
 
     def _locations(self, model: Model) -> list[str]:
-        allowed, served = self._settings.locations, model.profile.locations
+        allowed, served = self.locations, model.profile.locations
         if not allowed:
             return ["global" if not served or "global" in served else served[0]]
         if usable := [location for location in allowed if not served or location in served]:
@@ -208,12 +226,12 @@ class Router:
 
     def _target(self, model: Model, place: TargetSettings) -> Target:
         project = place.project or self.project
-        origin = self._settings.vertex_base_url or vertex_origin(place.location)
+        origin = self._base_url or vertex_origin(place.location)
         target = Target(model, project, place.location, origin, place.credentials)
         return self._targets.setdefault((model.id, project, place.location, place.credentials), target)
 
     def _check(self, name: str, alias: Alias) -> None:
-        allowed = self._settings.locations
+        allowed = self.locations
         for place in alias.targets:
             if allowed and place.location not in allowed:
                 raise SetupError(
@@ -226,7 +244,7 @@ class Router:
                 models.append(self._make_route(name).model)
             are_chat = all(model.profile.kind == "chat" for model in models)
             if are_chat and alias.defaults:
-                validate(SharedOptions, protection.under_google(flatten(alias.defaults)))
+                validate(SharedOptions, _plain(alias.defaults))
             protection.refuse_foreign_filters(flatten(alias.defaults))
         except ApiError as error:
             advice = " Say which model it stands for with `model`." if f" {name} is not" in error.message else ""

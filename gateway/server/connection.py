@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import cast
 
 import httptools
-from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from gateway.http.disconnects import WATCHER
 from gateway.settings.limits import Limits
 
 MAX_HEAD_BYTES = 256 * 1024
@@ -21,15 +20,9 @@ class Connection(HttpToolsProtocol):
     _unsent = 0
     _unsent_since = 0.0
 
-    @staticmethod
-    def of(scope: Scope) -> "Connection":
-        """Ask once: left in the scope, which it holds, it would make a cycle."""
-        connection: Connection = scope["state"].pop("connection")
-        return connection
-
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app_state = {"connection": self}  # uvicorn copies it into each scope.
+        self.app_state = {WATCHER: self}  # uvicorn copies it into each scope.
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -38,7 +31,7 @@ class Connection(HttpToolsProtocol):
             self._on_loss()
 
     def watch(self, on_loss: Callable[[], None]) -> None:
-        """ASGI's own way to learn that a client has left would take a second task for each request."""
+        """As `disconnects.Watcher`, with no task."""
         if self in self.connections:
             self._on_loss = on_loss
             self.flow.resume_reading()  # A large body pauses it, and only a read can see the end.
@@ -47,11 +40,6 @@ class Connection(HttpToolsProtocol):
 
     def unwatch(self) -> None:
         self._on_loss = None
-
-    def on_headers_complete(self) -> None:
-        super().on_headers_complete()
-        if not (self.expect_100_continue or self.scope["method"] == "HEAD" or self._should_upgrade()):
-            self.cycle.transport = cast(asyncio.Transport, HeadWithBody(self.transport))
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -112,21 +100,3 @@ class Connection(HttpToolsProtocol):
         if (awaited := self.scope or self.transport) is not self._awaited:
             self._awaited, self._awaited_since = awaited, now
         return now - self._awaited_since > timeout
-
-
-class HeadWithBody:
-    """Holds a reply's head for the first of its body, which always follows at once: one packet in place of two."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head = b""
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            self._transport.write(self._head + data)
-            self.write = self._transport.write  # type: ignore[method-assign]
-        else:
-            self._head = data
-
-    def close(self) -> None:
-        self._transport.close()

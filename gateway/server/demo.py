@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from gateway import emulator
-from gateway.server.start import temporary_folder
+from gateway.services import temporary_folder
 from gateway.settings.source import Source
 
 

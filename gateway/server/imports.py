@@ -1,8 +1,12 @@
-"""A saving on imports. It changes the whole process, so it is only for the gateway's own."""
+"""Settings for libraries. They change the whole process, so they are only for the gateway's own."""
 
+import os
 import sys
 
 
-def skip_httpx_cli() -> None:
-    """httpx would load its own command line, and with it rich, click and pygments. Call it before httpx is imported."""
+def prepare_imports() -> None:
+    """Call it before the libraries are imported."""
+    # httpx would load its own command line, and with it rich, click and pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # If it is left over from another server, prometheus-client would keep every value in files there.
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)

@@ -4,17 +4,16 @@ import asyncio
 import signal
 import socket
 import sys
-import tempfile
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from gateway.auth.browsers import is_loopback
+from gateway.auth.keyless import is_loopback
 from gateway.auth.keys import Keyring
 from gateway.auth.reloading import reloading
 from gateway.server.banner import banner
 from gateway.server.supervisor import supervise
 from gateway.server.worker import BACKLOG, CLOSING_SECONDS, Worker
-from gateway.services import Services
+from gateway.services import Services, temporary_folder
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 from gateway.store import StoreError, UnknownFormat, open_store
@@ -62,13 +61,6 @@ def listen(host: str, port: int, setting: str = "--host or --port") -> socket.so
     with suppress(AttributeError, OSError):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
     return listener
-
-
-def temporary_folder(purpose: str) -> tempfile.TemporaryDirectory[str]:
-    try:
-        return tempfile.TemporaryDirectory(prefix="vertex-gateway-")
-    except OSError:
-        raise SetupError(f"{purpose} needs a temporary folder. Set TMPDIR to one that can be written.") from None
 
 
 async def _check_store(url: str) -> list[str]:

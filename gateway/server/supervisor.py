@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gateway.server.heap import tune_malloc
-from gateway.server.imports import skip_httpx_cli
+from gateway.server.imports import prepare_imports
 
 if TYPE_CHECKING:  # A new worker imports this module first, and must not import httpx yet.
     from gateway.auth.keys import Keyring
@@ -72,7 +72,7 @@ def _feed(pipe: Connection, gateway: "Services") -> None:
 
 
 def _work(pipe: Connection, listener: socket.socket, operations: socket.socket | None, metrics: Path) -> None:
-    skip_httpx_cli()
+    prepare_imports()
     tune_malloc()
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
         from gateway.server.worker import Worker

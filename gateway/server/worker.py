@@ -14,8 +14,7 @@ from typing import Any, cast
 import uvicorn
 from starlette.types import ASGIApp
 
-from gateway.apis.health.routes import operations_app
-from gateway.app import create_app
+from gateway.app import create_app, create_operations_app
 from gateway.server.collector import freeze, tidy
 from gateway.server.connection import Connection
 from gateway.server.heap import Heap
@@ -36,7 +35,9 @@ class Worker(uvicorn.Server):
         self._gateway = gateway
         self._limits = gateway.settings.limits
         self._operations_socket = operations
-        self._operations = _Unsignalled(_config(operations_app(gateway), lifespan="off", timeout_graceful_shutdown=1))
+        self._operations = _Unsignalled(
+            _config(create_operations_app(gateway), lifespan="off", timeout_graceful_shutdown=1)
+        )
         self._metrics_folder = metrics_folder
         self._interrupts = 0
         super().__init__(_config(create_app(gateway), timeout_lame_duck=self._limits.drain_delay_seconds))
@@ -68,7 +69,7 @@ class Worker(uvicorn.Server):
         deadline = time.monotonic() + self._limits.drain_delay_seconds + self._limits.drain_seconds
         while not closing.done() and time.monotonic() < deadline and self._interrupts < 2:
             await asyncio.wait([closing], timeout=0.1)
-        self._gateway.load.interrupt_all()
+        self._gateway.lifecycle.interrupt_all()
         await asyncio.wait([closing], timeout=LAST_WORDS_SECONDS)
         for connection in _connections(self):
             connection.transport.abort()
@@ -88,14 +89,11 @@ class Worker(uvicorn.Server):
         while True:
             await asyncio.sleep(WATCHDOG_SECONDS)
             tidy()
-            self._gateway.media.expire()
             heap.trim_if_grown(self._gateway.load.bytes)
             now = time.monotonic()
             for connection in _connections(self) + _connections(self._operations):
                 if connection.is_stalled(now, self._limits):
                     connection.transport.abort()
-            for request in self._gateway.load.requests:
-                request.end_if_stalled(now)
             if parent and not parent.is_alive():  # An orphan would hold the port for ever.
                 self.handle_exit(signal.SIGTERM, None)
 

@@ -1,34 +1,35 @@
 """What the gateway counts. Every label comes from a bounded set, whatever clients send."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache
 from pathlib import Path
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
 from adapters.core.errors import ApiError
-from adapters.core.usage import Usage
 from gateway.auth.keys import Keyring
-from gateway.context import RequestContext
+from gateway.context import Charge, RequestContext
 from gateway.guard.load import Load
 from gateway.routing.router import Router
 from gateway.settings.root import Settings
-from gateway.telemetry.instruments import Counter, Gauge, Histogram, Instrument, Labels, Merged, Snapshot
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
-from gateway.telemetry.sharing import SharedFolder
+from gateway.telemetry.sharing import HEALTHY, RELOAD_FAILED, SharedFolder, Snapshot, render, snapshot
 from gateway.vertex.targets import Target
 
 MAX_ERROR_CODES = 128
 _TARGET = ("model", "location")
 _CALL = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model", "gen_ai_response_model", "location")
-
-
-def _tokens(kind: str, meaning: str) -> Counter:
-    return Counter(f"gen_ai_client_inference_usage_{kind}_tokens_total", meaning, _CALL)
+_GEN_AI = "gen_ai_client_inference"
 
 
 class Metrics:
+    """Each counter and histogram is kept as a function from its labels to its series, which is quicker to look up."""
+
     def __init__(self, settings: Settings, router: Router, load: Load, keyring: Keyring) -> None:
-        self._router = router
+        self.totals = CollectorRegistry()
+        self._router, self._load, self._keyring = router, load, keyring
         self._codes: set[str] = set()
         self._shared: SharedFolder | None = None
         # With no locations configured, a native path may name any.
@@ -36,121 +37,104 @@ class Metrics:
         self._locations.update(place.location for alias in settings.models.values() for place in alias.targets)
         self._locations.update(place for model in router.catalog.listed("") for place in model.profile.locations or ())
 
-        self.requests = Counter(
-            "gateway_requests_total", "Requests that have ended.", ("operation", "model", "status", "error_type")
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            return cache(Counter(name, meaning, labels, registry=self.totals).labels)
+
+        def histogram(name: str, meaning: str, first: float, doublings: int, *labels: str) -> Callable[..., Histogram]:
+            buckets = [first * 2**step for step in range(doublings + 1)]
+            return cache(Histogram(name, meaning, labels, buckets=buckets, registry=self.totals).labels)
+
+        def tokens(kind: str, meaning: str) -> Callable[..., Counter]:
+            return counter(f"{_GEN_AI}_usage_{kind}_tokens_total", meaning, *_CALL)
+
+        self._requests = counter(
+            "gateway_requests_total", "Requests that have ended.", "operation", "model", "status", "error_type"
         )
-        self.duration = Histogram(
-            "gen_ai_client_inference_duration_seconds",
-            "From arrival to the end, for requests that went to Vertex.",
-            (*_CALL, "error_type"),
-            first=0.01,
-            doublings=16,
-        )
-        self.first_chunk = Histogram(
-            "gen_ai_client_inference_time_to_first_chunk_seconds",
-            "From arrival to a stream's first output.",
-            _CALL,
-            first=0.01,
-            doublings=14,
-        )
-        self.overhead = Histogram(
-            "gateway_overhead_seconds",
-            "The part of a request during which no call was with Vertex or waiting to try again.",
-            ("operation",),
-            first=0.000125,
-            doublings=14,
-        )
-        self.input = _tokens("input", "Input tokens, cached ones included.")
-        self.output = _tokens("output", "Output tokens, reasoning included.")
-        self.cache_read = _tokens("cache_read_input", "Input tokens read from a prompt cache.")
-        self.cache_write = _tokens("cache_write_input", "Input tokens written to a prompt cache.")
-        self.reasoning = _tokens("reasoning_output", "Output tokens spent on reasoning.")
-        self.cost = Counter("gateway_cost_usd_total", "Cost at the known prices, in US dollars.", _TARGET)
-        self.unpriced = Counter("gateway_unpriced_requests_total", "Requests whose price is unknown.", _TARGET)
-        self.estimated = Counter("gateway_estimated_requests_total", "Requests whose usage is an estimate.", _TARGET)
-        self.retries = Counter("gateway_retries_total", "Attempts that followed a failed one.", ("model",))
-        self.failures = Counter("gateway_upstream_failures_total", "Attempts that failed.", (*_TARGET, "status"))
-        self.misses = Counter("gateway_continuity_misses_total", "Turns whose signed thinking was lost or rejected.")
-        self.tasks = Counter("gateway_tasks_finished_total", "Background tasks that have ended.", ("status",))
-        self.tasks.values.update({("completed",): 0, ("failed",): 0})  # A rate misses a series' first step.
-        self.evictions = Counter("gateway_store_evictions_total", "Conversations evicted from a full store.", ("kind",))
-        self.evictions.values.update({("responses",): 0, ("thinking",): 0})
-        self.dropped_lines = Counter("gateway_log_lines_dropped_total", "Log lines that standard output did not take.")
-        self._totals = [each for each in vars(self).values() if isinstance(each, Instrument)]
-        self._gauges: list[Instrument] = [
-            Gauge("gateway_target_healthy", "0 from a cool-down until a probe succeeds.", self._health, _TARGET, min),
-            Gauge("gateway_requests_in_flight", "Requests being served.", lambda: {(): len(load.requests)}),
-            Gauge("gateway_request_bytes_in_flight", "The memory that they hold.", lambda: {(): load.bytes}),
-            Gauge("gateway_asyncio_tasks", "Live asyncio tasks.", lambda: {(): len(asyncio.all_tasks())}),
-            Gauge("gateway_workers", "Worker processes that are running.", lambda: {(): 1}),
-            Gauge(
-                "gateway_settings_reload_failed",
-                "1 while the settings file has a mistake, or cannot be read.",
-                lambda: {(): int(keyring.keys.reload_failed)},
-                combine=max,
-            ),
-        ]
+        meaning = "From arrival to the end, for requests that went to Vertex."
+        self._duration = histogram(f"{_GEN_AI}_duration_seconds", meaning, 0.01, 16, *_CALL, "error_type")
+        meaning = "From arrival to a stream's first output."
+        self._first_chunk = histogram(f"{_GEN_AI}_time_to_first_chunk_seconds", meaning, 0.01, 14, *_CALL)
+        meaning = "The part of a request during which no call was with Vertex or waiting to try again."
+        self._overhead = histogram("gateway_overhead_seconds", meaning, 0.000125, 14, "operation")
+        self._input = tokens("input", "Input tokens, cached ones included.")
+        self._output = tokens("output", "Output tokens, reasoning included.")
+        self._cache_read = tokens("cache_read_input", "Input tokens read from a prompt cache.")
+        self._cache_write = tokens("cache_write_input", "Input tokens written to a prompt cache.")
+        self._reasoning = tokens("reasoning_output", "Output tokens spent on reasoning.")
+        self._cost = counter("gateway_cost_usd_total", "Cost at the known prices, in US dollars.", *_TARGET)
+        self._unpriced = counter("gateway_unpriced_requests_total", "Requests whose price is unknown.", *_TARGET)
+        self._estimated = counter("gateway_estimated_requests_total", "Requests whose usage is an estimate.", *_TARGET)
+        self._retries = counter("gateway_retries_total", "Attempts that followed a failed one.", "model")
+        self._failures = counter("gateway_upstream_failures_total", "Attempts that failed.", *_TARGET, "status")
+        self._tasks = counter("gateway_tasks_finished_total", "Background tasks that have ended.", "status")
+        self._evictions = counter("gateway_store_evictions_total", "Conversations evicted from a full store.", "kind")
+        meaning = "Turns whose signed thinking was lost or rejected."
+        self._misses = Counter("gateway_continuity_misses_total", meaning, registry=self.totals)
+        meaning = "Log lines that standard output did not take."
+        self.dropped_lines = Counter("gateway_log_lines_dropped_total", meaning, registry=self.totals)
+        # A rate misses a series' first step, so these begin at zero.
+        self._tasks("completed"), self._tasks("failed"), self._evictions("responses"), self._evictions("thinking")
 
     def record(self, context: RequestContext, seconds: float) -> None:
         operation, target = context.operation, context.target
         model = context.route.label if context.route else ""
         error = self._error_type(context.error) if context.error else ""
-        self.requests.values[operation, model, str(status_of(context)), error] += 1
+        self._requests(operation, model, status_of(context), error).inc()
         if target is None:
             return
-        served = self._target_labels(target)
-        call = (gen_ai_operation(operation, target.model), PROVIDER, model, *served)
-        self.duration.observe((*call, error), seconds)
-        self.overhead.observe((operation,), max(seconds - context.upstream_seconds, 0))
+        asked = (gen_ai_operation(operation, target.model), PROVIDER, model)
+        call = (*asked, *self._target_labels(target))
+        self._duration(*call, error).observe(seconds)
+        self._overhead(operation).observe(max(seconds - context.upstream_seconds, 0))
         if context.streamed and context.first_output:
-            self.first_chunk.observe(call, context.first_output - context.started)
-        if context.usage:
-            self._record_usage(context.usage, context.cost, call, served)
+            self._first_chunk(*call).observe(context.first_output - context.started)
+        for charged, charge in context.charges.items():
+            self._record_charge(charge, asked, self._target_labels(charged))
         if failures := context.failures:
             for failed, failure in failures:
-                self.failures.values[(*self._target_labels(failed), str(failure.status))] += 1
+                self._failures(*self._target_labels(failed), failure.status).inc()
             # Not from `attempts`, which also counts the calls of a request that needs several.
             gave_up = failures[-1][1] is context.error
-            self.retries.values[model,] += min(len(failures) - gave_up, context.attempts - 1)
+            self._retries(model).inc(min(len(failures) - gave_up, context.attempts - 1))
         if context.continuity_misses:
-            self.misses.values[()] += context.continuity_misses
+            self._misses.inc(context.continuity_misses)
 
     def task_finished(self, status: str) -> None:
         """`status` is one of a task's few final states."""
-        self.tasks.values[status,] += 1
+        self._tasks(status).inc()
 
     def evicted(self, kind: str, conversations: int) -> None:
-        self.evictions.values[kind,] += conversations
+        self._evictions(kind).inc(conversations)
 
     async def scrape(self) -> bytes:
         """Every worker's metrics, in Prometheus's text format."""
-        snapshots = await self._shared.gather() if self._shared else [self._snapshot(self._totals + self._gauges)]
-        return await asyncio.to_thread(Merged(self._totals + self._gauges, snapshots).render)
+        if self._shared:
+            return await asyncio.to_thread(render, await self._shared.gather())
+        gauges = self._gauges()
+        return await asyncio.to_thread(lambda: render([snapshot(self.totals) + gauges]))
 
     @asynccontextmanager
     async def shared_through(self, folder: Path) -> AsyncIterator[None]:
         """Join the other workers that use this folder."""
-        self._shared = SharedFolder(folder, lambda: (self._snapshot(self._totals), self._snapshot(self._gauges)))
+        self._shared = SharedFolder(folder, self.totals, self._gauges)
         async with self._shared.publishing():
             yield
 
-    def _snapshot(self, instruments: Sequence[Instrument]) -> Snapshot:
-        return {each.name: each.read() for each in instruments}
-
-    def _record_usage(self, usage: Usage, cost: float | None, call: Labels, served: Labels) -> None:
-        self.input.values[call] += usage.input
-        self.output.values[call] += usage.output
-        self.cache_read.values[call] += usage.cache_read
-        self.cache_write.values[call] += usage.cache_write
-        self.reasoning.values[call] += usage.reasoning
-        if cost is None:
-            self.unpriced.values[served] += 1
+    def _record_charge(self, charge: Charge, asked: tuple[str, ...], served: tuple[str, ...]) -> None:
+        usage, call = charge.usage, (*asked, *served)
+        self._input(*call).inc(usage.input)
+        self._output(*call).inc(usage.output)
+        self._cache_read(*call).inc(usage.cache_read)
+        self._cache_write(*call).inc(usage.cache_write)
+        self._reasoning(*call).inc(usage.reasoning)
+        if charge.cost is None:
+            self._unpriced(*served).inc()
         else:
-            self.cost.values[served] += cost
+            self._cost(*served).inc(charge.cost)
         if usage.estimated:
-            self.estimated.values[served] += 1
+            self._estimated(*served).inc()
 
-    def _target_labels(self, target: Target) -> Labels:
+    def _target_labels(self, target: Target) -> tuple[str, str]:
         return target.model.entry or "other", target.location if target.location in self._locations else "other"
 
     def _error_type(self, error: ApiError) -> str:
@@ -159,9 +143,17 @@ class Metrics:
             self._codes.add(code)
         return code if code in self._codes else "other"
 
-    def _health(self) -> dict[Labels, float]:
-        health: dict[Labels, float] = {}
-        for target in self._router.known_targets:
-            labels = self._target_labels(target)
-            health[labels] = min(health.get(labels, 1), int(not target.cool_until))
-        return health
+    def _gauges(self) -> Snapshot:
+        now, load, keys = CollectorRegistry(), self._load, self._keyring.keys
+        healthy = Gauge(HEALTHY, "0 from a cool-down until a probe succeeds.", _TARGET, registry=now)
+        for target in sorted(self._router.known_targets, key=lambda target: target.cool_until):  # The worst last.
+            healthy.labels(*self._target_labels(target)).set(not target.cool_until)
+        for name, meaning, value in (
+            ("gateway_requests_in_flight", "Requests being served.", len(load.requests)),
+            ("gateway_request_bytes_in_flight", "The memory that they hold.", load.bytes),
+            ("gateway_asyncio_tasks", "Live asyncio tasks.", len(asyncio.all_tasks())),
+            ("gateway_workers", "Worker processes that are running.", 1),
+            (RELOAD_FAILED, "1 while the settings file has a mistake, or cannot be read.", keys.reload_failed),
+        ):
+            Gauge(name, meaning, registry=now).set(value)
+        return snapshot(now)

@@ -26,7 +26,7 @@ class Recorder:
     @contextmanager
     def exporting(self, *, log_requests: bool) -> Iterator[None]:
         """Take over standard output and send spans: for a server, not for a command that only borrows a gateway."""
-        output = Log(self._count_dropped_line)
+        output = Log(self._metrics.dropped_lines.inc)
         with output.writing(), ExitStack() as stack:
             self._log = output if log_requests else None
             self._spans = _spans_if_wanted()
@@ -43,9 +43,6 @@ class Recorder:
             if trace:
                 line["trace_id"] = trace
             self._log.write(line)
-
-    def _count_dropped_line(self) -> None:
-        self._metrics.dropped_lines.values[()] += 1
 
 
 def _spans_if_wanted() -> "Spans | None":

@@ -11,22 +11,48 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import orjson
-
-from gateway.telemetry.instruments import Snapshot
+from prometheus_client import CollectorRegistry, Metric, generate_latest
 
 PUBLISH_SECONDS = 1
 GAUGES_EXPIRE_SECONDS = 5
+HEALTHY, RELOAD_FAILED = "gateway_target_healthy", "gateway_settings_reload_failed"
+_NOT_SUMMED: dict[str, Callable[[list[float]], float]] = {HEALTHY: min, RELOAD_FAILED: max}
 log = logging.getLogger(__name__)
+
+Snapshot = list[tuple[str, str, str, list[tuple[str, dict[str, str], float]]]]
+"""One worker's families: each one's name, meaning, type and samples. It survives a trip through JSON."""
+
+
+def snapshot(registry: CollectorRegistry) -> Snapshot:
+    return [
+        (each.name, each.documentation, each.type, [one[:3] for one in each.samples]) for each in registry.collect()
+    ]
+
+
+def render(snapshots: list[Snapshot]) -> bytes:
+    families: dict[str, Metric] = {}
+    series: dict[tuple[str, str, tuple[tuple[str, str], ...]], list[float]] = {}
+    for family, meaning, kind, samples in chain(*snapshots):
+        families.setdefault(family, Metric(family, meaning, kind))
+        for name, labels, value in samples:
+            if not name.endswith("_created"):
+                series.setdefault((family, name, tuple(labels.items())), []).append(value)
+    for (family, name, pairs), values in series.items():
+        families[family].add_sample(name, dict(pairs), _NOT_SUMMED.get(name, sum)(values))
+    merged: Any = SimpleNamespace(collect=families.values)
+    return generate_latest(merged)
 
 
 class SharedFolder:
-    def __init__(self, folder: Path, read: Callable[[], tuple[Snapshot, Snapshot]]) -> None:
-        """`read` gives this worker's totals and its gauges."""
+    def __init__(self, folder: Path, totals: CollectorRegistry, gauges: Callable[[], Snapshot]) -> None:
         self._file = folder / f"{os.urandom(8).hex()}.json"  # A pid may come round again.
-        self._read = read
+        self._totals, self._gauges = totals, gauges
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="metrics")  # One, so that writes keep their order.
         self._is_failing = False
 
@@ -50,9 +76,9 @@ class SharedFolder:
             await asyncio.sleep(PUBLISH_SECONDS)
 
     async def _publish(self, gauges_last: float = GAUGES_EXPIRE_SECONDS) -> None:
-        data = orjson.dumps([*self._read(), time.monotonic() + gauges_last])
+        expiry = time.monotonic() + gauges_last
         try:
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._write, data)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._write, self._gauges(), expiry)
         except OSError as error:
             if not self._is_failing:
                 log.warning("This worker's metrics cannot be shared: %s", error)
@@ -60,14 +86,14 @@ class SharedFolder:
         else:
             self._is_failing = False
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, gauges: Snapshot, expiry: float) -> None:
         draft = self._file.with_suffix(".draft")
-        draft.write_bytes(data)
+        draft.write_bytes(orjson.dumps([snapshot(self._totals), gauges, expiry]))
         draft.replace(self._file)
 
     def _read_all(self) -> list[Snapshot]:
         snapshots = []
         for file in sorted(self._file.parent.glob("*.json")):  # In one order, so that sums round alike.
             totals, gauges, expiry = orjson.loads(file.read_bytes())
-            snapshots.append(totals | gauges if time.monotonic() < expiry else totals)
+            snapshots.append(totals + gauges if time.monotonic() < expiry else totals)
         return snapshots

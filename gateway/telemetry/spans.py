@@ -12,7 +12,6 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id, set
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.context import RequestContext
-from gateway.http.request import Request
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
 from gateway.vertex.targets import Target
 
@@ -31,7 +30,7 @@ class Spans:
         """Gives the trace's id."""
         end = time.time_ns()
         carrier, kind = {}, SpanKind.INTERNAL
-        if isinstance(context, Request):
+        if context.has_client:
             kind = SpanKind.SERVER
             carrier = {name: value for name in ("traceparent", "tracestate") if (value := context.header(name))}
         parent = self._propagator.extract(carrier)

@@ -14,11 +14,13 @@ from adapters.core.sse import Splitter
 from adapters.providers import upstream_errors
 from gateway.settings.limits import Limits
 from gateway.vertex.credentials import Credentials
+from gateway.vertex.headers import TIER_HEADER
 from gateway.vertex.targets import Target
 
 UNREACHABLE = "upstream_unreachable"
 """The code of a failure before anything was sent."""
 
+FLEX_READ_TIMEOUT = 1800
 MAX_ERROR_BYTES = 1024 * 1024
 _FIXED_HEADERS = [(b"content-type", b"application/json"), (b"user-agent", b"vertex-gateway")]
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
@@ -31,8 +33,6 @@ class Outbound:
     body: Json | None = None
     headers: dict[str, str] = field(default_factory=dict)
     method: str = "POST"
-    read_timeout: float = 0
-    """Seconds of silence to allow, where that is more than usual."""
     content: bytes = b""
 
     def write(self) -> int:
@@ -115,7 +115,8 @@ class VertexClient:
             *_FIXED_HEADERS,
             *((name.encode(), value.encode()) for name, value in outbound.headers.items()),
         ]
-        extensions = {"timeout": {"read": max(self._read_timeout, outbound.read_timeout)}}
+        is_flex = outbound.headers.get(TIER_HEADER) == "flex"
+        extensions = {"timeout": {"read": max(self._read_timeout, FLEX_READ_TIMEOUT if is_flex else 0)}}
         for _ in range(2):
             authority = await credentials.headers()
             request = httpx.Request(

@@ -26,11 +26,11 @@ log = logging.getLogger(__name__)
 class Credentials:
     """A token that never changes, such as the emulator's."""
 
-    project: str | None = None
     member: str | None = None
     """Its name in IAM, if it is a service account that has got a token."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, token: str, project: str | None = None) -> None:
+        self.project = project
         self._headers = [(b"authorization", f"Bearer {token}".encode())]
 
     async def headers(self) -> list[tuple[bytes, bytes]]:

@@ -227,10 +227,9 @@ def test_many_objects_with_fields_of_their_own_are_all_read():
 
 def test_endpoints_are_listed_by_id():
     guard = IdentityGuard(IdentitySettings(endpoints=[42]))
-    guard.check_endpoint("42")
-    guard.check_endpoint("openapi")
+    guard.check({}, "endpoints/42")
     with pytest.raises(ApiError, match=r"identity\.endpoints"):
-        guard.check_endpoint("421")
+        guard.check({}, "endpoints/421")
 
 
 @pytest.mark.parametrize("settings", [{"gcs_read": ["b"]}, {"gcs_write": ["gs://b/*"]}, {"webhooks": [" "]}])

@@ -1,4 +1,4 @@
-"""A long history is put away while its reply is awaited. Whatever needs it again gets all of it."""
+"""Whatever needs a history again, such as a retry or an estimate of usage, gets all of it."""
 
 import base64
 import json
@@ -8,12 +8,11 @@ import openai
 import pytest
 from starlette.responses import Response
 
-from gateway.driver.stowage import LEAST_MESSAGES
 from tests.chat.samples import PNG, link, user
 from tests.support.loops import WEATHER, ask, step
 from tests.support.servers import CLAUDE, GEMINI, UPSTREAMS, serving, wait_until
 
-SMALL_TALK = [user("x" * 400), {"role": "assistant", "content": "y" * 400}] * LEAST_MESSAGES
+SMALL_TALK = [user("x" * 400), {"role": "assistant", "content": "y" * 400}] * 10
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -21,7 +20,7 @@ SMALL_TALK = [user("x" * 400), {"role": "assistant", "content": "y" * 400}] * LE
 def test_a_retry_sends_the_same_request(serve, vertex, model, stream):
     client = serve(models={"agent": {"model": model, "defaults": {"tools": [WEATHER]}}}).openai()
     messages = [user("[turns=20]")]
-    while len(messages) < LEAST_MESSAGES:
+    while len(messages) < 10:
         step(client, "agent", messages, tools=None)
     vertex.reset()
     vertex.script({"status": 503, "times": 2})

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 import gateway as package
-from gateway.app import ENDPOINTS
+from gateway.app import create_app
 
 FILES = sorted((Path(package.__file__).parent / "console").iterdir())
 
@@ -34,7 +34,8 @@ def test_no_other_file_is_served(gateway, name):
 def test_the_document_has_every_route_but_the_pages(gateway):
     paths = gateway.http.get("/openapi.json").json()["paths"]
     operations = [operation for methods in paths.values() for operation in methods.values()]
-    assert len(operations) == sum(each.handler.__module__ != "gateway.apis.console.routes" for each in ENDPOINTS)
+    endpoints = create_app(gateway.parts).endpoints
+    assert len(operations) == sum(each.handler.__module__ != "gateway.apis.console.routes" for each in endpoints)
     assert len({operation["operationId"] for operation in operations}) == len(operations)
 
 

@@ -81,3 +81,8 @@ def is_refused(url):
     except ConnectionError:
         return True
     return False
+
+
+def counted(gateway, name, **labels):
+    """As `measure`, for a gateway in this process. It needs no key."""
+    return total([each for family in gateway.parts.metrics.totals.collect() for each in family.samples], name, **labels)

@@ -8,7 +8,7 @@ from adapters.core.usage import Usage
 from gateway.billing import journal
 from gateway.billing.journal import Increment, Journal
 from gateway.billing.periods import period_end
-from gateway.context import RequestContext
+from gateway.context import Charge, RequestContext
 from gateway.services import Services
 from gateway.store import Counters, StoreError, base, open_store
 from tests.spend.support import Clock, code, key, keys, usage
@@ -49,7 +49,9 @@ async def test_a_reservation_holds_the_budget_until_it_is_settled_or_lapses(serv
     clock.now += 20  # Reservations outlast the month.
     assert budget() == (0, 4.5, 0)
     assert code(served.chat(headers=key("ann"))) == "insufficient_quota"
-    await apply(store_url, *ledger.release("ann", 3, "first"), *ledger.charge("ann", "video", Usage(5, 70), 2, 2))
+    await apply(
+        store_url, *ledger.release("ann", 3, "first"), *ledger.charge("ann", "video", Charge(Usage(5, 70), 2, 2))
+    )
     assert budget() == (2, 1.5, 0.5)
     (row,) = usage(served)["data"]
     assert (row["model"], row["requests"], row["output_tokens"], row["cost"]) == ("video", 1, 70, 2)
@@ -58,14 +60,15 @@ async def test_a_reservation_holds_the_budget_until_it_is_settled_or_lapses(serv
 
 
 @pytest.mark.parametrize(("elsewhere", "rows"), [(False, 1), (True, 0)])
-async def test_an_exchange_charged_elsewhere_is_not_counted_again(serve, elsewhere, rows):
+async def test_a_request_charged_elsewhere_is_not_counted_again(serve, elsewhere, rows):
     served = serve()
     parts = Services(served.parts.source)
     async with parts.running():
-        context = RequestContext(parts, "task")
-        context.charge(parts.router.route(GEMINI).targets[0], Usage(10**30, -5))
+        context = RequestContext("task")
+        context.target = parts.router.route(GEMINI).targets[0]
+        context.charge(context.target, parts.prices.charge(GEMINI, "global", Usage(10**30, 5)))
         context.charged_elsewhere = elsewhere
-        parts.account(context)
+        parts.pipeline.account(context)
     assert len(usage(served)["data"]) == rows
 
 

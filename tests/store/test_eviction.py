@@ -6,9 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.apis.responses.archive import StoredResponses
-from gateway.auth.keys import ANONYMOUS, Caller
-from gateway.context import RequestContext
+from gateway.apis.responses.archive import Archive
+from tests.operations.watching import counted
 from tests.responses.client import create, post, read, user
 from tests.responses.test_stored import references, said
 from tests.support.servers import OPEN
@@ -41,8 +40,6 @@ def kept(gateway, *ids, headers=ADA):
 
 
 def test_a_flood_costs_only_its_own_oldest_responses(gateway, caplog):
-    evictions, parts = [], gateway.parts
-    parts.responses = StoredResponses(parts.store, parts.settings.responses, evictions.append)
     bobs, adas = [say(gateway, headers=BOB) for _ in range(3)], []
     for _ in range(60):
         adas.append(say(gateway))
@@ -51,7 +48,7 @@ def test_a_flood_costs_only_its_own_oldest_responses(gateway, caplog):
     left = kept(gateway, *adas)
     assert left == sorted(left)
     assert 15 <= sum(left) <= 21
-    assert sum(evictions) == left.count(False)
+    assert counted(gateway, "gateway_store_evictions_total", kind="responses") == left.count(False)
     (line,) = [record.getMessage() for record in caplog.records if "evicted" in record.getMessage()]
     assert "responses.store_mb" in line
     assert not re.search("[0-9a-f]{12}|xxx|ada", line)
@@ -151,19 +148,19 @@ def test_a_response_that_cannot_be_kept_evicts_nothing(gateway, size):
     assert kept(gateway, *bobs, headers=BOB) + kept(gateway, ada) == [True] * 6
 
 
-def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(capped, vertex):
+def test_a_conversation_that_is_evicted_while_its_reply_is_made_comes_back(capped, vertex, monkeypatch):
     slow, other = capped(), capped()
     second = say(slow, "Two", after=say(slow, "One"))
-    archive = slow.parts.responses.of(RequestContext(slow.parts, "responses", Caller("ada", ANONYMOUS.settings)))
-    save = archive.save
+    save = Archive.save
 
     async def save_after_a_flood(*given):
+        monkeypatch.setattr(Archive, "save", save)
         for _ in range(25):
             say(other)
         assert kept(other, second) == [False]
         return await save(*given)
 
-    archive.save, slow.parts.responses.of = save_after_a_flood, lambda context: archive
+    monkeypatch.setattr(Archive, "save", save_after_a_flood)
     say(other, "Four", after=say(slow, "Three", after=second))
     assert said(vertex) == ["One", "Two", "Three", "Four"]
 

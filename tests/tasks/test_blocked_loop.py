@@ -5,6 +5,7 @@ import time
 import pytest
 
 from gateway.store import Store
+from tests.operations.watching import counted
 from tests.support.servers import wait_until
 from tests.support.tasks import finished, start, used
 
@@ -32,7 +33,7 @@ def blocked(serve, store_url, vertex, monkeypatch):
 
 
 def failures(gateway):
-    return gateway.parts.metrics.tasks.values["failed",]
+    return counted(gateway, "gateway_tasks_finished_total", status="failed")
 
 
 def test_a_process_does_not_take_itself_for_dead(blocked):

@@ -7,20 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.apis.interactions import records
+from tests.operations.watching import counted
 from tests.support.servers import wait_until
 from tests.support.tasks import VIDEO_TOKENS, create, finished, listed, named_keys, start, used
+
+FINISHED = "gateway_tasks_finished_total"
 
 
 def test_replicas_finish_and_count_each_task_once_unasked(serve, store_url):
     replicas = [serve(store=store_url) for _ in range(3)]
     for number in range(12):
         start(replicas[number % 3], f"{number} [seconds=0.1]")
-    wait_until(lambda: sum(each.parts.metrics.tasks.values["completed",] for each in replicas) >= 12)
+    wait_until(lambda: sum(counted(each, FINISHED, status="completed") for each in replicas) >= 12)
     first = replicas[0]
     usage = finished(first, listed(first)[0]["id"])["result"]["usage"]
     total = 12 * (usage["total_output_tokens"] + usage["total_thought_tokens"])
     assert (used(first, "requests"), used(first, "output_tokens")) == (12, total)
-    assert sum(sum(each.parts.metrics.output.values.values()) for each in replicas) == total
+    assert sum(counted(each, "gen_ai_client_inference_usage_output_tokens_total") for each in replicas) == total
 
 
 def test_many_who_see_it_end_count_it_once(serve, store_url):
@@ -28,7 +31,7 @@ def test_many_who_see_it_end_count_it_once(serve, store_url):
     path = f"/v1/interactions/{start(gateway)}"
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(lambda _: gateway.http.get(path).json()["status"], range(8))) == {"completed"}
-    assert used(gateway, "requests") == gateway.parts.metrics.tasks.values["completed",] == 1
+    assert used(gateway, "requests") == counted(gateway, FINISHED, status="completed") == 1
 
 
 def test_a_video_is_reserved_until_it_is_charged(serve, vertex):

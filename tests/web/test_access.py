@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gateway.app import ENDPOINTS
+from gateway.app import create_app
 from tests.support.servers import GEMINI
 from tests.support.tasks import named_keys
 
@@ -35,7 +35,7 @@ def test_a_key_comes_in_any_of_three_headers_and_goes_no_further(keyed, vertex, 
 
 
 def test_every_route_is_closed_but_those_that_reveal_nothing(keyed):
-    for endpoint in ENDPOINTS:
+    for endpoint in create_app(keyed.parts).endpoints:
         path = re.sub(r"{.*?}", "x", endpoint.path)
         response = keyed.http.request(endpoint.method, path, headers={"authorization": "Bearer wrong"})
         assert (response.status_code == 401) != endpoint.open, path

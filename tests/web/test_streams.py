@@ -33,7 +33,7 @@ def test_an_event_goes_out_before_the_next_arrives(gateway, vertex, model):
 @pytest.mark.parametrize(("stream", "n"), [(False, 1), (True, 1), (False, 3)])
 def test_a_client_that_leaves_cancels_the_call_and_is_charged_an_estimate(serve, vertex, stream, n):
     gateway, ended = serve(), []
-    gateway.parts.account = ended.append
+    gateway.parts.pipeline.account = ended.append
     vertex.script({"stall": 60, "times": n})
     with send_chat(gateway, stream=stream, n=n):
         wait_until(lambda: len(vertex.requests()) == n)

@@ -21,6 +21,7 @@ from adapters.core.jsonio import Json, dumps
 from adapters.core.sse import DONE, frame
 from adapters.fronts.chat.audio import join_audio
 from adapters.fronts.chat.shapes import ChatRequest
+from adapters.fronts.writer import Writer
 
 TIERS = {"priority": "priority", "flex": "flex", "provisioned": "scale"}
 
@@ -62,7 +63,7 @@ class Draft:
             self.closing |= _signatures(event)
 
 
-class ChatWriter:
+class ChatWriter(Writer):
     def __init__(self, request: ChatRequest, reply_id: str, created: int) -> None:
         self._wants_wav = request.get("audio", {}).get("format") != "pcm16"
         self._head = {"id": f"chatcmpl-{reply_id}", "created": created, "model": request["model"]}

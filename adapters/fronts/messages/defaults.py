@@ -1,12 +1,11 @@
 """An alias's defaults are written once for every front, in chat's words."""
 
-from adapters.core.extra_body import flatten
 from adapters.core.jsonio import Json
 
 
 def fold_chat_fields(body: Json) -> Json:
     """The request's own words win. The body has not been checked yet."""
-    body = dict(flatten(body))
+    body = dict(body)
     if (limit := body.pop("max_completion_tokens", None)) and body.get("max_tokens") is None:
         body["max_tokens"] = limit
     if (stop := body.pop("stop", None)) and body.get("stop_sequences") is None:

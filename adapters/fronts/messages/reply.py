@@ -16,6 +16,7 @@ from adapters.core.sse import frame
 from adapters.core.stops import StopFinder
 from adapters.core.usage import Usage
 from adapters.fronts.messages.shapes import MessagesRequest
+from adapters.fronts.writer import Writer
 
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
 _DELTAS = {
@@ -34,15 +35,13 @@ class Block:
     citations: list[Json] = field(default_factory=list)
 
 
-class MessagesWriter:
-    def __init__(self, request: MessagesRequest, reply_id: str, family: Family) -> None:
+class MessagesWriter(Writer):
+    def __init__(self, request: MessagesRequest, reply_id: str) -> None:
         thinking = request.get("thinking")
         self._thinks = thinking is not None and thinking["type"] != "disabled"
         self._shows_thoughts = thinking is not None and thinking.get("display") != "omitted"
         self._head = {"id": f"msg_{reply_id}", "type": "message", "role": "assistant", "model": request["model"]}
         self._streams = request.get("stream", False)
-        self._turn = SignedTurn(family, [])
-        """With no slots, its token only keeps the block from being sent to Claude."""
         self._blocks: list[Block] = []
         self._open: Block | None = None
         self._delta_opening = b""
@@ -60,9 +59,11 @@ class MessagesWriter:
             }
             self._send("message_start", message=message)
 
+    def begin(self, family: Family) -> None:
+        self._turn = SignedTurn(family, [])  # With no slots, its token only keeps the block from being sent to Claude.
+
     @property
     def has_stopped(self) -> bool:
-        """Whether a stop sequence has ended the reply. From then on only `Totals` is read."""
         return self._stops.found is not None
 
     def plain(self, events: list[Event]) -> Json:

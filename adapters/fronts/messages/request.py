@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from adapters.core.anthropic import Envelope, read_thinking
+from adapters.core.anthropic import Envelope
 from adapters.core.anthropic_betas import fold_beta_fields
 from adapters.core.conversation import Conversation, JsonOutput, Message, Text, Tool, write_parameters
 from adapters.core.errors import invalid, unsupported
@@ -48,7 +48,7 @@ def decode(body: Json) -> tuple[Conversation, MessagesRequest]:
     given: Any = request
     conversation.sampling = {knob: given[knob] for knob, usual in _KNOBS.items() if given.get(knob, usual) != usual}
     conversation.max_tokens = request.get("max_tokens")
-    read_thinking(body, conversation)
+    _read_thinking(request, conversation)
     if wanted := request.get("output_config", {}).get("format"):
         conversation.json = JsonOutput(wanted["schema"], strict=True)
     _read_tools(request, conversation)
@@ -63,6 +63,18 @@ def decode(body: Json) -> tuple[Conversation, MessagesRequest]:
 def require_limit(body: Json) -> None:
     if body.get("max_tokens") is None:
         raise invalid("max_tokens: Field required", "max_tokens", "missing_required_parameter")
+
+
+def _read_thinking(request: MessagesRequest, conversation: Conversation) -> None:
+    thinking, effort = request.get("thinking"), request.get("output_config", {}).get("effort")
+    if thinking is None:
+        conversation.effort = effort
+    elif thinking["type"] in ("disabled", "between_tools"):
+        conversation.effort = "none"
+    elif "budget_tokens" in thinking:
+        conversation.thinking_budget = thinking["budget_tokens"]
+    else:
+        conversation.effort = effort or "high"
 
 
 def _read_tools(request: MessagesRequest, conversation: Conversation) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from adapters.core.anthropic import Reasoning
+from adapters.core.anthropic import Tuning
 from adapters.core.jsonio import Json
 from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
-from adapters.core.validation import Count, Name, Number
+from adapters.core.validation import Name
 
 
 class TextBlock(TypedDict):
@@ -114,15 +114,11 @@ class ToolChoice(TypedDict, total=False):
     disable_parallel_tool_use: bool | None
 
 
-class MessagesRequest(Reasoning, total=False):
+class MessagesRequest(Tuning, total=False):
     model: Required[str]
     messages: Required[Annotated[list[InputMessage], Field(min_length=1)]]
-    max_tokens: Count
     system: str | list[TextBlock]
     stream: bool
     stop_sequences: Annotated[list[Annotated[str, Field(max_length=MAX_STOP_LENGTH)]], Field(max_length=MAX_STOPS)]
-    temperature: Number
-    top_p: Number
-    top_k: int
     tools: list[ToolSpec]
     tool_choice: ToolChoice

@@ -1,22 +1,11 @@
 """A stored response's input, a page at a time."""
 
-from collections.abc import Mapping
-
 from adapters.core.errors import invalid
 from adapters.core.jsonio import Json
 
-MAX_PAGE = 100
-_LIMITS = {str(limit): limit for limit in range(1, MAX_PAGE + 1)}
 
-
-def page(items: list[Json], query: Mapping[str, str]) -> Json:
-    order, limit = query.get("order", "desc"), _LIMITS.get(query.get("limit", "20"))
-    if order not in ("asc", "desc"):
-        raise invalid("'order' is 'asc' or 'desc'.", "order")
-    if limit is None:
-        raise invalid(f"'limit' is a whole number from 1 to {MAX_PAGE}.", "limit")
-    items = items if order == "asc" else items[::-1]
-    if after := query.get("after"):
+def page(items: list[Json], after: str, limit: int) -> Json:
+    if after:
         ids = [item["id"] for item in items]
         if after not in ids:
             raise invalid("'after' names no input item of this response.", "after")

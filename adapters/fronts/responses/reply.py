@@ -12,6 +12,7 @@ from adapters.fronts.responses.output import CUT_SHORT, Frames, Output
 from adapters.fronts.responses.request import ENCRYPTED_CONTENT
 from adapters.fronts.responses.shapes import ResponsesRequest
 from adapters.fronts.responses.tools import Toolbox
+from adapters.fronts.writer import Writer
 
 _ECHOED: Json = {
     "instructions": None, "max_output_tokens": None, "metadata": {}, "parallel_tool_calls": True,
@@ -21,7 +22,7 @@ _ECHOED: Json = {
 }  # fmt: skip
 
 
-class ResponsesWriter:
+class ResponsesWriter(Writer):
     """`Totals` completes `response`. The stream's last event waits for `ending`, so that it can be stored first."""
 
     def __init__(self, request: ResponsesRequest, toolbox: Toolbox, response_id: str, created: int) -> None:

@@ -4,8 +4,7 @@ from typing import Literal
 
 from adapters.core.jsonio import Json
 from adapters.planning.history import OPENING
-
-_UNMARKABLE = ("thinking", "redacted_thinking")
+from adapters.providers.claude.blocks import THOUGHTS
 
 
 def mark_prefixes(body: Json, policy: Literal["auto", "always", "off"]) -> None:
@@ -25,5 +24,5 @@ def mark_prefixes(body: Json, policy: Literal["auto", "always", "off"]) -> None:
 
 
 def mark_last(blocks: list[Json], mark: Json) -> None:
-    if blocks and blocks[-1].get("type") not in _UNMARKABLE:
+    if blocks and blocks[-1].get("type") not in THOUGHTS:
         blocks[-1] = {**blocks[-1], "cache_control": mark}

@@ -1,9 +1,12 @@
 """Reads Claude's relayed replies in passing."""
 
+from typing import NamedTuple
+
 from adapters.core.errors import BAD_OUTPUT, bad_reply
-from adapters.core.jsonio import Json
-from adapters.core.sse import frame
+from adapters.core.jsonio import Json, dumps, objects
+from adapters.core.sse import frame, read_payloads
 from adapters.core.usage import Usage
+from adapters.providers.claude.orders import mark_order
 from adapters.providers.claude.usage import merge_counts, read_usage
 from adapters.providers.meter import Meter
 from adapters.providers.reading import cut_off
@@ -39,13 +42,29 @@ class ClaudeMeter(Meter):
         return b"" if self._has_stopped else frame({"type": "message_stop"}, "message_stop")
 
 
+class RequiredCall(NamedTuple):
+    tools: list[str]
+    order: str
+    """The words that asked for it."""
+
+
 class RequiredCallMeter(ClaudeMeter):
     """For a model that was only asked to call a tool. Nothing counts as output until it is seen to have done so."""
 
-    def __init__(self, allowed: list[str]) -> None:
+    def __init__(self, required: RequiredCall) -> None:
         super().__init__()
-        self._allowed = allowed
-        self._has_called = self._has_strayed = False
+        self._allowed, self._order = required
+        self._has_called = self._has_strayed = self._is_marked = False
+
+    def plain(self, body: bytes) -> bytes:
+        (message, *_) = read_payloads(super().plain(body))
+        is_marked = any(mark_order(block, self._order) for block in objects(message.get("content")))
+        return dumps(message) if is_marked else body
+
+    def _frame(self, payload: Json, data: bytes) -> bytes:
+        if not self._is_marked and mark_order(payload.get("delta") or payload.get("content_block") or {}, self._order):
+            self._is_marked, data = True, dumps(payload)
+        return super()._frame(payload, data)
 
     def _read(self, payload: Json) -> None:
         super()._read(payload)

@@ -7,7 +7,8 @@ from adapters.core.events import FinishReason
 from adapters.core.jsonio import Json, loads, write_text
 from adapters.core.usage import Usage
 from adapters.planning import Plan
-from adapters.providers.claude.request import LEAST_BUDGET, resumed
+from adapters.planning.thinking import LEAST_BUDGET
+from adapters.providers.claude.request import resumed
 from adapters.providers.claude.usage import merge_counts, read_usage
 from adapters.providers.reading import ABNORMAL, Choice, Reader, cut_off
 

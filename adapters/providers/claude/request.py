@@ -2,19 +2,20 @@
 
 import base64
 
-from adapters.core.conversation import Adjustments, Media, Text, ToolCall
+from adapters.core.conversation import Media, Text, ToolCall
 from adapters.core.errors import invalid, unsupported
 from adapters.core.jsonio import Json
 from adapters.planning import Plan
-from adapters.planning.history import Answer, Native, TurnPart, current_loop
+from adapters.planning.history import Answer, Native, TurnPart
+from adapters.planning.thinking import LEAST_BUDGET
+from adapters.providers.claude.blocks import THOUGHTS
 from adapters.providers.claude.caching import mark_last, mark_prefixes
+from adapters.providers.claude.thinking import drop_unbound_thinking, think_if_possible
 from adapters.providers.request import UpstreamRequest
 
 VERSION = "vertex-2023-10-16"  # The newer one refuses the sampling parameters.
 DEFAULT_MAX_TOKENS = 8192
-LEAST_BUDGET = 1024
 LEAST_TOP_P_WHILE_THINKING = 0.95
-_THOUGHTS = ("thinking", "redacted_thinking")
 
 
 def encode(plan: Plan) -> UpstreamRequest:
@@ -27,9 +28,6 @@ class Encoder:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._max_tokens = plan.max_tokens or plan.profile.max_output or DEFAULT_MAX_TOKENS
-        self._thinking = self._choose_thinking()
-        by_default = plan.profile.thinking_off != "default"
-        self._thinks = self._thinking.get("type") != "disabled" if self._thinking else by_default
         self._client_marks = False
 
     def body(self) -> Json:
@@ -45,14 +43,18 @@ class Encoder:
             body["tools"] = tools
         if plan.tooling.declarations and (choice := self._tool_choice()) != {"type": "auto"}:
             body["tool_choice"] = choice
-        if self._thinking:
-            body["thinking"] = self._thinking
+        if thinking := self._choose_thinking():
+            body["thinking"] = thinking
+            think_if_possible(body, plan.adjustments)
+        by_default = plan.profile.thinking_off != "default"
+        if not (thinks := body["thinking"].get("type") != "disabled" if "thinking" in body else by_default):
+            _remove_thoughts(body["messages"])
         if plan.drops_unbound_thinking:
             drop_unbound_thinking(body, plan.adjustments)
         if output_config := self._output_config():
             body["output_config"] = output_config
         for knob, value in plan.sampling.items():
-            if not self._thinks or (knob == "top_p" and value >= LEAST_TOP_P_WHILE_THINKING):
+            if not thinks or (knob == "top_p" and value >= LEAST_TOP_P_WHILE_THINKING):
                 body[knob] = value
             else:
                 plan.adjust(knob, "Claude does not take it while thinking")
@@ -84,16 +86,7 @@ class Encoder:
             budget = wish.budget if is_exact else min(wish.budget, room)
             if budget != wish.budget:
                 plan.adjust("reasoning_effort", "the budget was cut to leave room for an answer")
-            thinking = {
-                "type": "enabled",
-                "budget_tokens": budget,
-            }
-        if thinking and thinking.get("type") == "enabled" and plan.turns[-1].role != "assistant":
-            loop = current_loop(plan.turns)
-            first = loop[0].parts[0] if loop else None
-            if loop and not (type(first) is Native and first.block.get("type") in _THOUGHTS):
-                plan.adjust("thinking", "this tool loop's thinking was not found, so thinking is off until it ends")
-                return None
+            thinking = {"type": "enabled", "budget_tokens": budget}
         return thinking
 
     def _messages(self) -> list[Json]:
@@ -104,9 +97,7 @@ class Encoder:
             if role == "assistant":
                 if media := next((part for part in turn.parts if type(part) is Media), None):
                     raise unsupported("Claude does not read media in the assistant's turn.", media.param)
-                if not self._thinks:
-                    blocks = [block for block in blocks if block.get("type") not in _THOUGHTS]
-                while blocks and blocks[-1].get("type") in _THOUGHTS:  # A turn may not end in one.
+                while blocks and blocks[-1].get("type") in THOUGHTS:  # A turn may not end in one.
                     blocks.pop()
             if messages and messages[-1]["role"] == role:
                 messages[-1]["content"] += blocks
@@ -187,6 +178,12 @@ class Encoder:
         return config | native
 
 
+def _remove_thoughts(messages: list[Json]) -> None:
+    for message in messages:
+        if message["role"] == "assistant":
+            message["content"] = [block for block in message["content"] if block.get("type") not in THOUGHTS]
+
+
 def resumed(body: Json, turn: list[Json], max_tokens: int | None) -> Json:
     """The request that takes up a paused turn, with the tokens that are left for it."""
     *earlier, last = body["messages"]
@@ -200,13 +197,6 @@ def resumed(body: Json, turn: list[Json], max_tokens: int | None) -> Json:
         if type(budget := body.get("thinking", {}).get("budget_tokens")) is int:
             body["thinking"] = {**body["thinking"], "budget_tokens": min(budget, max_tokens - 1)}
     return body
-
-
-def drop_unbound_thinking(body: Json, adjustments: Adjustments) -> None:
-    """Have Claude leave out just the blocks whose prefix has changed, as when a client compacts its history."""
-    thinking = body.get("thinking", {"type": "adaptive"})
-    body["thinking"] = {**thinking, "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-    adjustments["thinking"] = "thinking from before the history was edited was left out"
 
 
 def media_block(media: Media) -> Json:

@@ -1,45 +1,31 @@
 """Chat completions."""
 
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from functools import partial
+from dataclasses import dataclass
 
-from adapters.core.conversation import Conversation
-from adapters.core.events import Event
+from starlette.responses import Response
+
+from adapters.core.jsonio import Json
 from adapters.fronts import chat
-from gateway.driver.stowage import is_long
-from gateway.driver.translated import converse
-from gateway.http.endpoint import Endpoint
-from gateway.http.fronts import read_again, routed
-from gateway.http.request import Request
-from gateway.http.responses import EventStream, Response, json_response
-from gateway.pipeline import steps as pipeline
+from adapters.fronts.replies import ChatCompletion
+from gateway.context import RequestContext
+from gateway.driver import Decoded, Driver, Front
+from gateway.http.endpoint import STREAMS, Endpoint
+from gateway.http.request import Current
 
 
-async def create_completion(request: Request) -> Response:
-    """Create a chat completion with any chat model."""
-    raw = await request.body()
-    body, route = await routed(request, raw)
-    conversation, checked = chat.decode(body)
-    writer = chat.ChatWriter(checked, request.id.removeprefix("req_"), int(time.time()))
-    reread = partial(_reread, request, raw) if is_long(conversation.messages) else None
-    del raw, body, checked  # Freed now, their memory is still in the CPU's cache when the translation needs it.
-    await pipeline.admit(request, route, "chat")
-    batches = converse(request, route, conversation, reread)
-    if conversation.stream:
-        return EventStream(_frames(batches, writer))
-    return json_response(writer.plain([event async for batch in batches for event in batch]))
+@dataclass
+class ChatApi(Front):
+    driver: Driver
 
+    def endpoints(self) -> list[Endpoint]:
+        path = "/v1/chat/completions"
+        return [Endpoint("POST", path, self.create, "chat", ChatCompletion, body=chat.ChatRequest, also_sends=STREAMS)]
 
-async def _frames(batches: AsyncGenerator[list[Event]], writer: chat.ChatWriter) -> AsyncGenerator[bytes]:
-    async with aclosing(batches):
-        async for batch in batches:
-            yield writer.stream(batch)
+    async def create(self, request: Current) -> Response:
+        """Create a chat completion with any chat model."""
+        return await self.driver.respond(request, self)
 
-
-def _reread(request: Request, raw: bytes) -> Conversation:
-    return chat.decode(read_again(request, raw))[0]
-
-
-ENDPOINTS = [Endpoint("POST", "/v1/chat/completions", create_completion, "chat", body=chat.ChatRequest)]
+    async def decode(self, context: RequestContext, body: Json) -> Decoded:
+        conversation, checked = chat.decode(body)
+        return Decoded(conversation, chat.ChatWriter(checked, context.id.removeprefix("req_"), int(time.time())))

@@ -3,10 +3,12 @@
 from functools import cache
 from importlib.resources import files
 
+from starlette.responses import RedirectResponse, Response
+
 from adapters.core.errors import ApiError
 from gateway.http.endpoint import Endpoint
-from gateway.http.request import Request
-from gateway.http.responses import Response
+from gateway.http.request import Current
+from gateway.http.responses import json_response
 
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (
@@ -23,16 +25,32 @@ HEADERS = {
 }
 
 
-async def console(request: Request) -> Response:
+class ConsoleApi:
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("GET", "/ui", console, "console", open=True),
+            Endpoint("GET", "/docs", reference, "docs", open=True),
+            Endpoint("GET", "/openapi.json", document, "docs", open=True),
+            Endpoint("GET", "/ui/{name}", asset, "console", open=True),
+            _redirect("/", "ui"),
+            _redirect("/ui/", "../ui"),
+            _redirect("/docs/", "../docs"),
+        ]
+
+
+async def console() -> Response:
     return _file("console.html")
 
 
-async def reference(request: Request) -> Response:
+async def reference() -> Response:
     return _file("reference.html")
 
 
-async def asset(request: Request) -> Response:
-    name = request.path_params["name"]
+async def document(request: Current) -> Response:
+    return json_response(request.scope["app"].openapi())
+
+
+async def asset(name: str) -> Response:
     if name not in _files() or name.endswith(".html"):
         raise ApiError(404, "The console has no such file. It is at /ui.", "unknown_route")
     return _file(name)
@@ -41,27 +59,17 @@ async def asset(request: Request) -> Response:
 def _redirect(path: str, location: str) -> Endpoint:
     """Locations, like the pages' links, are relative, so that a proxy may serve the gateway under a prefix."""
 
-    async def redirect(request: Request) -> Response:
-        return Response(b"", 307, "text/plain", {"location": location})
+    async def redirect() -> Response:
+        return RedirectResponse(location)
 
     return Endpoint("GET", path, redirect, "console", open=True)
 
 
 def _file(name: str) -> Response:
-    return Response(_files()[name], 200, f"{TYPES[name.rpartition('.')[2]]}; charset=utf-8", HEADERS)
+    return Response(_files()[name], 200, HEADERS, f"{TYPES[name.rpartition('.')[2]]}; charset=utf-8")
 
 
 @cache
 def _files() -> dict[str, bytes]:
     folder = files("gateway").joinpath("console")
     return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in TYPES}
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/ui", console, "console", open=True),
-    Endpoint("GET", "/docs", reference, "docs", open=True),
-    Endpoint("GET", "/ui/{name}", asset, "console", open=True),
-    _redirect("/", "ui"),
-    _redirect("/ui/", "../ui"),
-    _redirect("/docs/", "../docs"),
-]

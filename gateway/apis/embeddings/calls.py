@@ -1,29 +1,37 @@
 """The inputs of an embeddings request, spread over as many calls as their model needs."""
 
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 
 from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
 from adapters.core.usage import CHARACTERS_PER_TOKEN, Usage
 from adapters.embeddings.reply import Embeddings, ReplyReader, Vector
 from adapters.embeddings.request import EmbeddingOptions, batches, encode, too_long
+from adapters.planning.recovery import Recovery
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
-from gateway.pipeline import steps as pipeline
+from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.routing.router import Route
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
 
-class EmbeddingCall(pipeline.Call[Embeddings]):
-    def __init__(self, texts: list[str], options: EmbeddingOptions) -> None:
-        self._texts = texts
-        self._options = options
-        self._used: Usage | None = None
+@dataclass
+class EmbeddingCall(Call[Embeddings]):
+    texts: list[str]
+    options: EmbeddingOptions
+    kinds = ("embedding",)
 
-    async def build(self, target: Target) -> Outbound:
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Embeddings]:
         model = target.model
         url = target.url("v1", f"{model.path}:{model.profile.embedding_verb}")
-        return Outbound(url, encode(self._texts, self._options, model.profile))
+        return EmbeddingAttempt(Outbound(url, encode(self.texts, self.options, model.profile)), self)
+
+
+class EmbeddingAttempt(Attempt[Embeddings]):
+    def __init__(self, outbound: Outbound, call: EmbeddingCall) -> None:
+        self.outbound, self._texts, self._options = outbound, call.texts, call.options
+        self._used: Usage | None = None
 
     async def read(self, reply: Reply) -> AsyncGenerator[Embeddings]:
         reader = ReplyReader(len(self._texts), self._options.get("dimensions"))
@@ -46,23 +54,26 @@ class FanOut:
     A route to an embedding model has no other model among its targets: its vectors would be of another space.
     """
 
-    def __init__(self, context: RequestContext, route: Route, texts: list[str], options: EmbeddingOptions) -> None:
+    def __init__(
+        self, pipeline: Pipeline, context: RequestContext, route: Route, texts: list[str], options: EmbeddingOptions
+    ) -> None:
         self.vectors: list[Vector] = [b""] * len(texts)
         self.tokens = 0
+        self._pipeline = pipeline
         self._context = context
         self._route = route
         self._texts = texts
         self._options = options
 
-    async def run(self) -> None:
+    async def run(self, at_once: int) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
         calls = batches(self._texts, self._route.model.profile)
-        await parallel.each(self._embed, calls, self._context.gateway.settings.embedding_concurrency)
+        await parallel.each(self._embed, calls, at_once)
 
     async def _embed(self, batch: range) -> None:
         call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)
         try:
-            embedded = await pipeline.complete(self._context, self._route, call)
+            embedded = await self._pipeline.complete(self._context, self._route, call)
         except ApiError as error:
             if len(batch) == 1:
                 raise self._name_input(error, batch.start) from None
@@ -82,6 +93,7 @@ class FanOut:
     def _name_input(self, error: ApiError, index: int) -> ApiError:
         if error.code == CONTEXT_OVERFLOW:
             return too_long(index, self._route.model)
-        if error.status == 400 and not error.hint:  # Vertex has more words for "too long" than are known here.
+        # Vertex has more words for "too long" than are known here.
+        if error.status == 400 and error.upstream_body and not error.hint:
             error.message = f"Vertex AI refused the call for input[{index}]: {error.message}"
         return error

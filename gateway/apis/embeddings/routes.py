@@ -3,17 +3,20 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass
+
+from starlette.responses import Response
 
 from adapters.core.extra_body import flatten
-from adapters.embeddings.reply import write_reply
+from adapters.embeddings.reply import EmbeddingList, write_reply
 from adapters.embeddings.request import MAX_TOKEN_IDS, EmbeddingRequest, read_inputs, read_options
 from gateway.apis.embeddings import cl100k
 from gateway.apis.embeddings.calls import FanOut
 from gateway.http.endpoint import Endpoint
-from gateway.http.fronts import confined, route_of
-from gateway.http.request import Request
-from gateway.http.responses import Download, Response
-from gateway.pipeline import steps as pipeline
+from gateway.http.request import Current
+from gateway.http.responses import Download, JsonBytes
+from gateway.pipeline import Pipeline
+from gateway.routing.router import Router, model_name
 
 MAX_VALUES = MAX_TOKEN_IDS + 10_000
 FLOAT32_BYTES = 4
@@ -21,32 +24,39 @@ PIECE_SIZE = 64 * 1024
 """The bytes of vectors that are written before other requests get a turn."""
 
 
-async def create_embeddings(request: Request) -> Response:
-    """Embed up to 2,048 texts or cl100k token arrays."""
-    body = await request.parse(await request.body(MAX_VALUES), MAX_VALUES)
-    route = request.route = confined(flatten(body), route_of(request, body), request.gateway.router)
-    options, request.adjustments = read_options(body, route.alias.defaults, route.model)
-    inputs = read_inputs(body.pop("input", None))
-    await pipeline.admit(request, route, "embedding")
-    texts = [item for item in inputs if isinstance(item, str)]
-    if len(texts) < len(inputs):
-        texts = await asyncio.to_thread(cl100k.decode, inputs)
-    del inputs  # Token arrays take many times the memory of their text, and the calls can take a minute.
-    request.hold_body(sum(map(sys.getsizeof, texts)))
-    request.hold(len(texts) * options.get("dimensions", route.model.profile.dimensions or 0) * FLOAT32_BYTES)
+@dataclass
+class EmbeddingsApi:
+    router: Router
+    pipeline: Pipeline
+    concurrency: int
 
-    job = FanOut(request, route, texts, options)
-    await job.run()
-    pieces = write_reply(job.vectors, options, job.tokens, PIECE_SIZE)
-    if sum(map(len, job.vectors)) <= PIECE_SIZE:
-        return Response(b"".join(pieces))
-    return Download(_taking_turns(pieces), {})
+    def endpoints(self) -> list[Endpoint]:
+        return [Endpoint("POST", "/v1/embeddings", self.create, "embeddings", EmbeddingList, body=EmbeddingRequest)]
+
+    async def create(self, request: Current) -> Response:
+        """Embed up to 2,048 texts or cl100k token arrays."""
+        body = await request.json(MAX_VALUES)
+        route = request.route = self.router.route(model_name(body))
+        route = self.router.within(route, flatten(body))
+        options, request.adjustments = read_options(body, route.alias.defaults, route.model)
+        inputs = read_inputs(body.pop("input", None))
+        texts = [item for item in inputs if isinstance(item, str)]
+        if len(texts) < len(inputs):
+            texts = await asyncio.to_thread(cl100k.decode, inputs)
+        del inputs  # Token arrays take many times the memory of their text, and the calls can take a minute.
+        request.hold_body(sum(map(sys.getsizeof, texts)))
+        dimensions = options.get("dimensions", route.model.profile.dimensions or 0)
+        request.load.hold(request, len(texts) * dimensions * FLOAT32_BYTES)
+
+        job = FanOut(self.pipeline, request, route, texts, options)
+        await job.run(self.concurrency)
+        pieces = write_reply(job.vectors, options, job.tokens, PIECE_SIZE)
+        if sum(map(len, job.vectors)) <= PIECE_SIZE:
+            return JsonBytes(b"".join(pieces))
+        return Download(_taking_turns(pieces), {})
 
 
 async def _taking_turns(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
     for piece in pieces:
         yield piece
         await asyncio.sleep(0)  # Sending waits only when the client is slow.
-
-
-ENDPOINTS = [Endpoint("POST", "/v1/embeddings", create_embeddings, "embeddings", body=EmbeddingRequest)]

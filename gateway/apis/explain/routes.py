@@ -1,36 +1,57 @@
 """A dry run of a request."""
 
-from adapters.fronts import chat
-from gateway.apis.explain.explanation import DryRun, api_of
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from adapters.core.jsonio import Json
+from adapters.fronts.chat import ChatRequest
+from gateway.apis.explain.explanation import explain
+from gateway.driver import Driver, Front
 from gateway.http.endpoint import Endpoint
-from gateway.http.fronts import routed
-from gateway.http.request import Request
-from gateway.http.responses import Response, json_response
+from gateway.http.request import Current
+from gateway.http.responses import json_response
 
 
-async def explain_request(request: Request) -> Response:
-    """Show what a chat, Responses or Messages request would send to Vertex AI, without sending it.
-
-    Gives the `url`, `headers` and `body` of the first attempt, each parameter that is `adjusted` or `emulated` with
-    the reason, and the `fallbacks`. It is free and counts against no limit. A request that the gateway would refuse
-    gets the same error here, though a key's limits and budget stop only one of more than 512 KB.
-    `api` is `chat`, `responses` or `messages`; without it, the body's fields decide.
-    """
-    gateway = request.gateway
-    body, route = await routed(request, await request.body())
-    api = api_of(body, request.query.get("api"))
-    dry_run = DryRun(
-        route,
-        request.caller,
-        gateway.settings,
-        gateway.identity if gateway.keyring else None,
-        gateway.signatures,
-        gateway.responses.of(request),
-        request.header("anthropic-beta"),
-        request.header("anthropic-version"),
-        request.take_turn,
-    )
-    return json_response(await dry_run.explain(body, api))
+class Place(TypedDict):
+    model: str
+    project: str
+    location: str
 
 
-ENDPOINTS = [Endpoint("POST", "/v1/explain", explain_request, "explain", body=chat.ChatRequest, query=("api",))]
+class Explanation(Place):
+    """`adjusted` and `emulated` give the reason for each parameter. `notes` say what a real request would also do."""
+
+    object: Literal["explanation"]
+    api: str
+    upstream: str
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: Json
+    adjusted: dict[str, str]
+    emulated: dict[str, str]
+    fallbacks: list[Place]
+    notes: list[str]
+
+
+@dataclass
+class ExplainApi:
+    driver: Driver
+    fronts: Mapping[str, Front]
+
+    def endpoints(self) -> list[Endpoint]:
+        return [Endpoint("POST", "/v1/explain", self.show, "explain", Explanation, body=ChatRequest, query=("api",))]
+
+    async def show(self, request: Current) -> Response:
+        """Show what a chat, Responses or Messages request would send to Vertex AI, without sending it.
+
+        It is free and counts against no limit. A request that the gateway would refuse gets the same error here,
+        though a key's limits and budget stop only one of more than 512 KB.
+        `api` is `chat`, `responses` or `messages`; without it, the body's fields decide.
+        """
+        body = await request.json()
+        return json_response(await explain(self.driver, self.fronts, request, body, request.query.get("api")))

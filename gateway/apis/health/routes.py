@@ -1,59 +1,56 @@
 """Probes and metrics. No probe depends on Vertex or the store: a sidecar's readiness counts toward its whole pod's."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from adapters.core.errors import ApiError
-from gateway.http.endpoint import Endpoint, Lifecycle
-from gateway.http.request import Request
-from gateway.http.responses import Response, json_response
-from gateway.services import Services
+from gateway.guard.load import Load
+from gateway.http.endpoint import Endpoint
+from gateway.http.request import Current
+from gateway.telemetry.metrics import Metrics
+
+_PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 
 
-async def alive(request: Request) -> Response:
-    """Say that the process is alive."""
-    return json_response({"status": "ok"})
+class Health(TypedDict):
+    status: Literal["ok", "draining"]
 
 
-async def ready(request: Request) -> Response:
-    """Say whether to send requests here: 503 once the gateway is draining."""
-    if request.gateway.load.is_draining:
-        return json_response({"status": "draining"}, 503)
-    return json_response({"status": "ok"})
+@dataclass
+class HealthApi:
+    load: Load
+    metrics: Metrics
 
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("GET", "/healthz", self.alive, "health", Health, open=True, probe=True),
+            Endpoint("GET", "/readyz", self.ready, "health", Health, open=True, probe=True),
+            Endpoint("GET", "/metrics", self.scrape_as_operator, "metrics", also_sends=("text/plain",), probe=True),
+        ]
 
-async def metrics(request: Request) -> Response:
-    """Get Prometheus metrics, from every worker. With keys configured, it takes an operator's."""
-    if not request.caller.settings.operator:
-        message = "Metrics need a key marked `operator: true`. GATEWAY_OPS_PORT serves them with no key."
-        raise ApiError(403, message, "operator_required")
-    return await _scrape(request)
+    def open_endpoints(self) -> list[Endpoint]:
+        """For the operations port, which asks for no key."""
+        *probes, metrics = self.endpoints()
+        return [*probes, replace(metrics, handler=self.scrape, open=True)]
 
+    async def alive(self) -> Health:
+        """Say that the process is alive."""
+        return {"status": "ok"}
 
-async def _scrape(request: Request) -> Response:
-    return Response(await request.gateway.metrics.scrape(), content_type="text/plain; version=0.0.4; charset=utf-8")
+    async def ready(self, response: Response) -> Health:
+        """Say whether to send requests here: 503 once the gateway is draining."""
+        response.status_code = 503 if self.load.is_draining else 200
+        return {"status": "draining" if self.load.is_draining else "ok"}
 
+    async def scrape_as_operator(self, request: Current) -> Response:
+        """Get Prometheus metrics, from every worker. With keys configured, it takes an operator's."""
+        if not request.caller.settings.operator:
+            message = "Metrics need a key marked `operator: true`. GATEWAY_OPS_PORT serves them with no key."
+            raise ApiError(403, message, "operator_required")
+        return await self.scrape()
 
-async def _not_here(request: Request) -> Response:
-    raise ApiError(404, "The operations port serves only GET /healthz, /readyz and /metrics.", "unknown_route")
-
-
-_PROBES = [
-    Endpoint("GET", "/healthz", alive, "health", open=True, probe=True),
-    Endpoint("GET", "/readyz", ready, "health", open=True, probe=True),
-]
-_METRICS = Endpoint("GET", "/metrics", metrics, "metrics", probe=True)
-ENDPOINTS = [*_PROBES, _METRICS]
-
-
-def operations_app(gateway: Services) -> ASGIApp:
-    """What the operations port serves, to anyone who can reach it."""
-    routes = {each.path: Lifecycle(gateway, each) for each in [*_PROBES, replace(_METRICS, handler=_scrape, open=True)]}
-    unknown = Lifecycle(gateway, Endpoint("*", "", _not_here, "unknown", open=True, probe=True))
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        route = routes.get(scope["path"], unknown) if scope["method"] in ("GET", "HEAD") else unknown
-        await route(scope, receive, send)
-
-    return app
+    async def scrape(self) -> Response:
+        return Response(await self.metrics.scrape(), media_type=_PROMETHEUS)

@@ -1,6 +1,7 @@
 """What is asked of Vertex's Interactions API."""
 
 import asyncio
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
@@ -11,16 +12,22 @@ from adapters.core.sse import read_payloads
 from adapters.core.usage import Usage
 from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import Blob, Scanner, base64_digits
+from adapters.planning.recovery import Recovery
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
 from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
-from gateway.pipeline.steps import Call, Output
+from gateway.pipeline import Attempt, Call, Unbilled
+from gateway.pipeline.call import Output
 from gateway.vertex.client import Outbound, Reply
 from gateway.vertex.targets import Target
 
 VERSION = "v1beta1"
+KINDS = ("chat", "video", "agent")
 SLICE_BYTES = 128 << 10
+
+Step = tuple[Json, interactions.Progress]
+"""An interaction or one of its events, and what is known of it by then."""
 
 
 def outcome_unknown(cause: str) -> ApiError:
@@ -64,48 +71,57 @@ class DownloadThrottle:
                 yield chunk[start : start + SLICE_BYTES]
 
 
-class Create(Call[Json]):
-    def __init__(self, body: Json, *, repeatable: bool = False, video_tokens: int = 0) -> None:
-        self.repeatable = repeatable
-        self.progress = interactions.Progress()
-        self._body = body
-        self._video_tokens = video_tokens
+@dataclass
+class Create(Call[Step]):
+    body: Json
+    repeatable: bool = False
+    video_tokens: int = 0
+    kinds = KINDS
 
-    async def build(self, target: Target) -> Outbound:
-        self.progress = interactions.Progress()
-        return Outbound(target.url(VERSION, "interactions"), self._body)
+    async def prepare(self, target: Target, recovery: Recovery) -> "CreateAttempt":
+        return CreateAttempt(Outbound(target.url(VERSION, "interactions"), self.body), self)
+
+
+class CreateAttempt(Attempt[Step]):
+    def __init__(self, outbound: Outbound, call: Create) -> None:
+        self.outbound, self.repeatable, self._call = outbound, call.repeatable, call
+        self._progress = interactions.Progress()
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Step]:
+        if self._call.body.get("stream"):
+            async for step in _events(reply, self._progress, is_new=True):
+                yield step
+        else:
+            self._progress.interaction = _interaction(await reply.read())
+            yield self._progress.interaction, self._progress
 
     def usage(self, *, abandoned: bool) -> Usage | None:
-        interaction = self.progress.interaction
+        interaction = self._progress.interaction
         if usage := interactions.read_usage(interaction):
             return usage
         if abandoned or interaction.get("status") == "completed":
-            return interactions.estimate_usage(self._body, self.progress.characters, self._video_tokens)
+            return interactions.estimate_usage(self._call.body, self._progress.characters, self._call.video_tokens)
         return None
 
 
-class CreateWhole(Create):
-    async def read(self, reply: Reply) -> AsyncGenerator[Json]:
-        self.progress.interaction = _interaction(await reply.read())
-        yield self.progress.interaction
-
-
-class CreateStream(Create):
-    def read(self, reply: Reply) -> AsyncGenerator[Json]:
-        return _events(reply, self.progress, is_new=True)
-
-
-class Launch(Create):
+class Launch(Call[Json]):
     """A background create. Its usage is counted when its task ends."""
 
-    async def read(self, reply: Reply) -> AsyncGenerator[Json]:
+    kinds = KINDS
+
+    def __init__(self, body: Json) -> None:
+        self._body = {name: value for name, value in body.items() if name != "stream"} | {"background": True}
+
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Json]:
+        attempt = Unbilled(Outbound(target.url(VERSION, "interactions"), self._body), self._read)
+        attempt.repeatable = False
+        return attempt
+
+    async def _read(self, reply: Reply) -> AsyncGenerator[Json]:
         interaction = _interaction(await reply.read())
         if not interaction.get("id") or not isinstance(interaction["id"], str):
             raise bad_reply("Vertex AI's reply has no id.")
         yield interaction
-
-    def usage(self, *, abandoned: bool) -> None:
-        return None
 
 
 class About(Call[Output]):
@@ -119,8 +135,11 @@ class About(Call[Output]):
         if self.method == "GET":
             self._resource += "?" + urlencode({"stream": "false"} | (query or {}))
 
-    async def build(self, target: Target) -> Outbound:
-        return Outbound(target.url(VERSION, self._resource), method=self.method)
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Output]:
+        return Unbilled(Outbound(target.url(VERSION, self._resource), method=self.method), self.read)
+
+    @abstractmethod
+    def read(self, reply: Reply) -> AsyncGenerator[Output]: ...
 
 
 class Fetch(About[Reading]):
@@ -170,13 +189,12 @@ class FetchBlobs(About[tuple[int, bytes]]):
             reply.check_size(scanner.size)
 
 
-class Resume(About[Json]):
+class Resume(About[Step]):
     def __init__(self, record: TaskRecord, query: dict[str, str]) -> None:
         super().__init__(record, query | {"stream": "true"})
-        self.progress = interactions.Progress()
 
-    def read(self, reply: Reply) -> AsyncGenerator[Json]:
-        return _events(reply, self.progress, is_new=False)
+    def read(self, reply: Reply) -> AsyncGenerator[Step]:
+        return _events(reply, interactions.Progress(), is_new=False)
 
 
 class Command(About[None]):
@@ -204,7 +222,7 @@ def _interaction(data: bytes) -> Json:
     raise bad_reply("Vertex AI's reply is not an interaction.")
 
 
-async def _events(reply: Reply, progress: interactions.Progress, *, is_new: bool) -> AsyncGenerator[Json]:
+async def _events(reply: Reply, progress: interactions.Progress, *, is_new: bool) -> AsyncGenerator[Step]:
     is_empty = True
     async for batch in reply.events():
         for data in batch:
@@ -216,6 +234,6 @@ async def _events(reply: Reply, progress: interactions.Progress, *, is_new: bool
                     raise upstream_errors.from_payload(event)
                 progress.note(event)
                 is_empty = False
-                yield event
+                yield event, progress
     if not progress.has_ended:
         raise cut_off()

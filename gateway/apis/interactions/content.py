@@ -4,17 +4,20 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from starlette.responses import Response
+
 from adapters.core.errors import ApiError, bad_reply
 from adapters.interactions.blobs import Decoder
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.records import TaskRecord
+from gateway.apis.interactions.service import Tasks
 from gateway.http.request import Request
-from gateway.http.responses import Download, Response
+from gateway.http.responses import Download
 
 _ONE_RANGE = re.compile(r"\s*bytes\s*=\s*(?:([0-9]{1,20})-([0-9]{0,20})|-([0-9]{1,20}))\s*", re.IGNORECASE)
 
 
-def video_file(request: Request, task: TaskRecord) -> Response:
+def video_file(tasks: Tasks, request: Request, task: TaskRecord) -> Response:
     if task.is_running:
         raise ApiError(409, f"{task.id} is {task.status}, so it has no video yet.", "task_running", retry_after=2)
     if task.video is None:
@@ -37,7 +40,7 @@ def video_file(request: Request, task: TaskRecord) -> Response:
     if part:
         headers["content-range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
     headers["content-length"] = str(len(part or range(size)))
-    return Download(_bytes(request, task, part or range(size)), headers, 206 if part else 200)
+    return Download(_bytes(tasks, request, task, part or range(size)), headers, 206 if part else 200)
 
 
 def _range(header: str | None, size: int) -> range | None:
@@ -54,11 +57,11 @@ def _range(header: str | None, size: int) -> range | None:
     return range(start, min(int(last) + 1, size) if last else size)
 
 
-async def _bytes(request: Request, task: TaskRecord, part: range) -> AsyncGenerator[bytes]:
+async def _bytes(tasks: Tasks, request: Request, task: TaskRecord, part: range) -> AsyncGenerator[bytes]:
     if request.scope["method"] == "HEAD":
         return
     assert task.video
-    tasks, decoder, at = request.gateway.tasks, Decoder(task.video["size"]), 0
+    decoder, at = Decoder(task.video["size"]), 0
     call = calls.FetchBlobs(task, tasks.throttle, {task.video["blob"]})
     async with aclosing(tasks.run(request, task, call)) as pieces:
         async for _, piece in pieces:

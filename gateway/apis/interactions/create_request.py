@@ -13,14 +13,12 @@ from adapters.core import protection
 from adapters.core.errors import invalid
 from adapters.core.extra_body import flatten
 from adapters.core.jsonio import Json, dumps
+from adapters.fronts.defaults import with_defaults
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions.placement import LOCATION, route_for
-from gateway.apis.interactions.records import DAY, TaskRecord, expired, new_task_id
-from gateway.billing.ledger import label_of
-from gateway.http.fronts import with_defaults
+from gateway.apis.interactions.records import DAY, TaskRecord, TaskRecords, expired, new_task_id
 from gateway.http.request import Request
-from gateway.pipeline import steps as pipeline
-from gateway.routing.router import Route
+from gateway.routing.router import Route, Router
 
 log = logging.getLogger(__name__)
 
@@ -49,23 +47,18 @@ class CreateRequest:
     def fingerprint(self) -> str:
         return hashlib.sha256(dumps(self.given, orjson.OPT_SORT_KEYS)).hexdigest()
 
-    async def admit(self, request: Request) -> None:
-        await pipeline.admit(request, self.route, "chat", "video", "agent")
-        if self.is_task and request.gateway.keyring:  # The pipeline would check only once the task is stored.
-            await request.gateway.media.verify(request.gateway.identity.check(self.body))
-
-    def draft(self, request: Request) -> TaskRecord:
+    def draft(self, caller: str, retention_days: float) -> TaskRecord:
         """Its record, before Vertex has been asked."""
         now = time.time()
         return TaskRecord(
             id=new_task_id(now),
-            caller=request.caller.name,
+            caller=caller,
             name=self.route.name,
             model=self.route.model.id,
-            label=self.route.model.entry or label_of(request),
+            label=self.route.model.entry or self.route.label,
             project=self.route.targets[0].project,
             created_at=now,
-            expires_at=now + request.gateway.settings.tasks.retention_days * DAY,
+            expires_at=now + retention_days * DAY,
             is_agent="agent" in self.body,
             is_task=self.is_task,
             previous=self.previous,
@@ -73,17 +66,17 @@ class CreateRequest:
         )
 
 
-async def read_create_request(request: Request) -> CreateRequest:
+async def read_create_request(request: Request, router: Router, records: TaskRecords) -> CreateRequest:
     given = interactions.read_request(await request.json(may_join=True))
     field = "agent" if "agent" in given else "model"
-    previous = await _previous(request, given.get("previous_interaction_id"))
+    previous = await _previous(request, records, given.get("previous_interaction_id"))
     route = request.route = route_for(
-        request.gateway, given[field], is_agent=field == "agent", project=previous.project if previous else None
+        router, given[field], is_agent=field == "agent", project=previous.project if previous else None
     )
     model, defaults = route.model, route.alias.defaults
     if model.profile.kind == "chat":
         defaults = {name: value for name, value in defaults.items() if name in interactions.TEXT_FIELDS}
-    body = _protected(with_defaults(given, defaults), route)
+    body = _protected(with_defaults(flatten(given), flatten(defaults)), route)
     if field == "model" or model.id != plain_name(given[field]) or model.entry:
         body[field] = model.id  # Only an unlisted agent goes as typed: its letter case may matter.
     if previous:
@@ -98,7 +91,7 @@ async def read_create_request(request: Request) -> CreateRequest:
 def _protected(body: Json, route: Route) -> Json:
     protection.refuse_foreign_filters(body)
     protection.refuse_gemini_options(route.protections, route.model.id, ("safety_settings",))
-    for asker in (body, dict(flatten(route.alias.defaults))):
+    for asker in (body, dict(route.defaults)):
         if asked := protection.take_location(asker):
             message = f"'{asked[1]}' asks for {asked[0]!r}, and Vertex AI serves Interactions only in {LOCATION}."
             raise invalid(message, asked[1], "location_not_allowed")
@@ -107,10 +100,10 @@ def _protected(body: Json, route: Route) -> Json:
     return body
 
 
-async def _previous(request: Request, previous_id: str | None) -> TaskRecord | None:
+async def _previous(request: Request, records: TaskRecords, previous_id: str | None) -> TaskRecord | None:
     if not previous_id:
         return None
-    previous = await request.gateway.tasks.records.get(request.caller.name, previous_id, "previous_interaction_id")
+    previous = await records.get(request.caller.name, previous_id, "previous_interaction_id")
     if previous.is_expired:
         raise expired(previous)
     if previous.upstream_id is None:

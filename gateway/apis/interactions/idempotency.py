@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adapters.core.errors import ApiError, invalid
+from gateway.apis.interactions.calls import Launch
 from gateway.apis.interactions.create_request import CreateRequest
 from gateway.apis.interactions.records import BEATS_PER_LEASE, TaskRecord, idempotency_key
+from gateway.apis.interactions.service import Tasks
 from gateway.context import RequestContext
 from gateway.http.request import Request
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
@@ -23,10 +25,11 @@ class IdempotencyLease:
     pushing that ahead, so a crash leaves the task to be joined just as a disconnect does.
     """
 
-    def __init__(self, request: Request, create: CreateRequest) -> None:
+    def __init__(self, tasks: Tasks, request: Request, create: CreateRequest) -> None:
         self._request = request
         self._create_request = create
-        self._tasks = request.gateway.tasks
+        self._launch = Launch(create.body)
+        self._tasks = tasks
         self._records = self._tasks.records
         self._fingerprint = create.fingerprint()
         caller, given = request.caller.name, (request.header("idempotency-key") or "").strip()
@@ -38,7 +41,8 @@ class IdempotencyLease:
         """The task, joined or new. A join spends nothing, so no limit stands in its way."""
         task = await (self._find_by_key(self._key) if self._key else self._find_twin())
         if task is None:
-            await self._create_request.admit(self._request)
+            route = self._create_request.route  # It is sent only once it is stored, and must be refused before that.
+            await self._tasks.pipeline.prepare(self._request, route, self._launch, route.targets[0])
         while task is None:
             try:
                 return await self._create()
@@ -101,7 +105,10 @@ class IdempotencyLease:
         return self._attended is not None
 
     async def _create(self) -> TaskRecord:
-        request, task = self._request, self._create_request.draft(self._request)
+        request, task = (
+            self._request,
+            self._create_request.draft(self._request.caller.name, self._tasks.settings.retention_days),
+        )
         task = replace(task, idempotency=self._key, reserved=self._tasks.estimate(task))
         context = self._tasks.context_for(task.caller)
         if not self._key:
@@ -114,7 +121,7 @@ class IdempotencyLease:
             request.target, request.attempts, request.failures = context.target, context.attempts, context.failures
 
     async def _store_and_launch(self, context: RequestContext, task: TaskRecord) -> TaskRecord:
-        records, ledger = self._records, self._request.gateway.ledger
+        records, ledger = self._records, self._tasks.ledger
         task, put = records.write(task)
         writes = [put, *records.enlist(task), *records.hold(task.key)]
         if self._key:
@@ -133,7 +140,7 @@ class IdempotencyLease:
             refusal = ApiError(429, message, "insufficient_quota", headers={"x-should-retry": "false"})
             await self._tasks.fail(task, refusal)
             raise refusal
-        return await self._tasks.launch(context, task, self._create_request.route, self._create_request.body)
+        return await self._tasks.launch(context, task, self._create_request.route, self._launch)
 
     def _attend(self, task_id: str) -> None:
         self._attended = task_id, self._records.renewing(lambda: self._renewal(task_id))

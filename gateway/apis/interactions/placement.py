@@ -2,22 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from adapters.catalog import Model, plain_name
 from adapters.catalog.profile import Profile
 from adapters.core.errors import ApiError, invalid
 from gateway.apis.interactions.records import TaskRecord
-from gateway.routing.router import MAX_NAME_LENGTH, Route
-
-if TYPE_CHECKING:
-    from gateway.services import Services
+from gateway.routing.router import MAX_NAME_LENGTH, Route, Router
 
 LOCATION = "global"
 
 
-def route_for(gateway: "Services", name: str, *, is_agent: bool, project: str | None = None) -> Route:
-    router, allowed = gateway.router, gateway.settings.locations
+def route_for(router: Router, name: str, *, is_agent: bool, project: str | None = None) -> Route:
+    allowed = router.locations
     if allowed and LOCATION not in allowed:
         message = (
             f"Vertex AI serves Interactions only in {LOCATION}, and this gateway is limited to "
@@ -52,17 +48,17 @@ def route_for(gateway: "Services", name: str, *, is_agent: bool, project: str | 
     return replace(route, model=model, tiers=[tier for tier in tiers if tier])
 
 
-def route_of(gateway: "Services", record: TaskRecord) -> Route:
+def route_of(router: Router, record: TaskRecord) -> Route:
     """The one target that holds an interaction, even if its alias has since changed."""
     with suppress(ApiError):
-        route = route_for(gateway, record.name, is_agent=record.is_agent, project=record.project)
+        route = route_for(router, record.name, is_agent=record.is_agent, project=record.project)
         if route.model.id == record.model:
             return replace(route, tiers=[route.tiers[0][:1]])
     try:
-        model = gateway.router.catalog.find(record.model)
+        model = router.catalog.find(record.model)
     except ApiError:
         model = _unlisted(record.model)
-    return gateway.router.placed(model, record.project, LOCATION)
+    return router.placed(model, record.project, LOCATION)
 
 
 def _unlisted(name: str) -> Model:

@@ -5,15 +5,12 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
 
 from adapters.core.errors import ApiError
 from gateway.apis.interactions.records import DUE
+from gateway.apis.interactions.service import Tasks
 from gateway.store import Range
 from gateway.telemetry.outcome import code_of
-
-if TYPE_CHECKING:
-    from gateway.apis.interactions.service import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +22,7 @@ COMPLAINT_SECONDS = 60
 class Poller:
     """It reads only the tasks that are due, so its cost does not depend on how many are stored."""
 
-    def __init__(self, tasks: "Tasks") -> None:
+    def __init__(self, tasks: Tasks) -> None:
         self._tasks = tasks
         self._records = tasks.records
         self._looks: dict[str, asyncio.Task[None]] = {}
@@ -41,6 +38,7 @@ class Poller:
             for each in work:
                 each.cancel()
             await asyncio.wait(work)
+            await self._tasks.close()
 
     async def _run(self) -> None:
         tick = self._tasks.settings.poll_seconds

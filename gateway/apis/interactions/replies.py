@@ -4,6 +4,8 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
+from starlette.responses import Response
+
 from adapters.core.errors import ApiError, bad_reply
 from adapters.core.jsonio import Json, dumps
 from adapters.core.sse import DONE, frame
@@ -12,8 +14,9 @@ from adapters.interactions.blobs import around_blobs
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.records import TaskRecord
+from gateway.apis.interactions.service import Tasks
 from gateway.http.request import Request
-from gateway.http.responses import Download, Response, json_response
+from gateway.http.responses import Download, JsonBytes, json_response
 
 KEPT_BYTES = 4 << 20
 """A reply holds this much media in memory. Any more is fetched a second time, and passed straight on."""
@@ -40,7 +43,12 @@ def present_whole(record: TaskRecord, interaction: Json) -> Json:
 
 
 def with_blobs(
-    request: Request, record: TaskRecord, reading: Reading | None, document: Json, query: dict[str, str] | None = None
+    tasks: Tasks,
+    request: Request,
+    record: TaskRecord,
+    reading: Reading | None,
+    document: Json,
+    query: dict[str, str] | None = None,
 ) -> Response:
     """A document that holds the reading's interaction, with its media put back."""
     if reading is None:
@@ -55,11 +63,10 @@ def with_blobs(
         else:
             run += [*pieces, text]
     if not before:
-        return Response(b"".join(run))
+        return JsonBytes(b"".join(run))
 
     async def spliced() -> AsyncGenerator[bytes]:
         missing = {number: reading.blobs[number].length for number in before}
-        tasks = request.gateway.tasks
         call = calls.FetchBlobs(record, tasks.throttle, set(before), query)
         async with aclosing(tasks.run(request, record, call)) as fetched:
             async for number, piece in fetched:
@@ -75,16 +82,16 @@ def with_blobs(
 
 
 async def resumed(
-    request: Request, record: TaskRecord, query: dict[str, str], on_sent: Callable[[], None] | None = None
+    tasks: Tasks, request: Request, record: TaskRecord, query: dict[str, str], on_sent: Callable[[], None] | None = None
 ) -> AsyncGenerator[bytes]:
     """The events of an interaction that exists."""
-    tasks, call = request.gateway.tasks, calls.Resume(record, query)
+    call = calls.Resume(record, query)
     async with aclosing(tasks.run(request, record, call)) as events:
-        async for event in events:
+        async for event, progress in events:
             if (record.is_running or record.lacks_reason) and event.get("event_type") in interactions.CLOSING_EVENTS:
                 with suppress(ApiError):  # The poller will try again.
                     record, _ = await tasks.look(tasks.context_for(record.caller), record)
-            yield event_frames(event, record, call.progress, is_whole="last_event_id" not in query)
+            yield event_frames(event, record, progress, is_whole="last_event_id" not in query)
             if on_sent:
                 on_sent()
     yield DONE

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from cachetools import TTLCache
 
@@ -17,16 +17,14 @@ from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.placement import LOCATION, route_of
-from gateway.apis.interactions.poller import Poller
 from gateway.apis.interactions.records import DUE, TaskRecord, TaskRecords, error_of, expired, starting
 from gateway.auth.keys import ANONYMOUS, Caller
+from gateway.billing.ledger import NO_CHARGE
 from gateway.context import RequestContext
-from gateway.pipeline import steps as pipeline
-from gateway.routing.router import Route
-from gateway.store import Conflict, Delete, Operation, Unindex
-
-if TYPE_CHECKING:
-    from gateway.services import Services
+from gateway.pipeline import Call, Pipeline, was_refused
+from gateway.routing.router import Route, Router
+from gateway.settings.tasks import TaskSettings
+from gateway.store import Conflict, Delete, Operation, Store, Unindex
 
 log = logging.getLogger(__name__)
 
@@ -40,26 +38,23 @@ MAX_MISSES = 4096
 
 
 class Tasks:
-    def __init__(self, gateway: "Services") -> None:
-        self.settings = gateway.settings.tasks
-        self.records = TaskRecords(gateway.store, self.settings)
+    def __init__(
+        self, settings: TaskSettings, store: Store, router: Router, pipeline: Pipeline, on_finish: Callable[[str], None]
+    ) -> None:
+        self.settings, self.router, self.pipeline, self.ledger = settings, router, pipeline, pipeline.ledger
+        self.records = TaskRecords(store, settings)
         self.throttle = calls.DownloadThrottle()
         self.launching: set[str] = set()
         """The keys of the tasks that this process is creating, even if a blocked loop has let their leases lapse."""
-        self._gateway = gateway
+        self._on_finish = on_finish
         self._jobs: set[asyncio.Task[Any]] = set()
         self._misses: TTLCache[str, bool] = TTLCache(MAX_MISSES, MISS_SECONDS)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        try:
-            async with Poller(self).running():
-                yield
-        finally:
-            if self._jobs:  # Above all creates, whose outcome would be unknown.
-                await asyncio.wait(self._jobs, timeout=SHUTDOWN_SECONDS)
-            for job in self._jobs:
-                job.cancel()
+    async def close(self) -> None:
+        if self._jobs:  # Above all creates, whose outcome would be unknown.
+            await asyncio.wait(self._jobs, timeout=SHUTDOWN_SECONDS)
+        for job in self._jobs:
+            job.cancel()
 
     async def to_the_end(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Do work that goes on even if the caller is cancelled."""
@@ -74,8 +69,9 @@ class Tasks:
         return job
 
     def context_for(self, caller_name: str) -> RequestContext:
-        context = RequestContext(self._gateway, "task", Caller(caller_name, ANONYMOUS.settings))
-        context.charged_elsewhere = True
+        """For work on a task that its caller was admitted to."""
+        context = RequestContext("task", Caller(caller_name, ANONYMOUS.settings))
+        context.is_admitted = context.charged_elsewhere = True
         return context
 
     def pause(self, task: TaskRecord) -> float:
@@ -84,18 +80,17 @@ class Tasks:
         return min(max((time.time() - task.created_at) / MAX_SLOWDOWN, least), least * MAX_SLOWDOWN)
 
     def estimate(self, record: TaskRecord) -> float:
-        return self._gateway.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
+        return self.pipeline.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
 
-    async def launch(self, context: RequestContext, task: TaskRecord, route: Route, body: Json) -> TaskRecord:
+    async def launch(self, context: RequestContext, task: TaskRecord, route: Route, call: calls.Launch) -> TaskRecord:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
         lease = self.records.renewing(lambda: self.records.hold(task.key))
-        call = calls.Launch({name: value for name, value in body.items() if name != "stream"} | {"background": True})
         self.launching.add(task.key)
         try:
             try:
-                accepted = await pipeline.complete(context, route, call)
+                accepted = await self.pipeline.complete(context, route, call)
             except ApiError as failure:
-                error = failure if pipeline.was_refused(failure) else calls.outcome_unknown(str(failure))
+                error = failure if was_refused(failure) else calls.outcome_unknown(str(failure))
                 with suppress(ApiError):
                     await self.fail(task, error)
                 raise error from None
@@ -145,13 +140,11 @@ class Tasks:
                 self._misses[task.key] = True
         return task
 
-    async def run(
-        self, context: RequestContext, record: TaskRecord, call: pipeline.Call[Result]
-    ) -> AsyncGenerator[Result]:
+    async def run(self, context: RequestContext, record: TaskRecord, call: Call[Result]) -> AsyncGenerator[Result]:
         """The outputs of a call about an interaction that Vertex once had. Close it if you leave early."""
-        context.charged_elsewhere = True  # Reading an interaction is no new use of its model.
+        context.is_admitted = context.charged_elsewhere = True  # Reading an interaction is no new use of its model.
         try:
-            async with aclosing(pipeline.run(context, route_of(self._gateway, record), call)) as outputs:
+            async with aclosing(self.pipeline.run(context, route_of(self.router, record), call)) as outputs:
                 async for output in outputs:
                     yield output
         except ApiError as error:
@@ -162,7 +155,7 @@ class Tasks:
                 raise ApiError(503, message, "task_not_visible", retry_after=1) from None
             raise expired(record) from None
 
-    async def ask(self, context: RequestContext, record: TaskRecord, call: pipeline.Call[Result]) -> Result:
+    async def ask(self, context: RequestContext, record: TaskRecord, call: Call[Result]) -> Result:
         """As `run`, for a call that gives just one output."""
         (output,) = [output async for output in self.run(context, record, call)]
         return output
@@ -243,16 +236,14 @@ class Tasks:
 
     async def _finish(self, task: TaskRecord, usage: Usage | None, **outcome: Any) -> TaskRecord:
         """The new state and the charge are one atomic step, which only the first to try can take."""
-        gateway, upstream_id = self._gateway, task.upstream_id
+        upstream_id = task.upstream_id
         context = self._final_context(task, usage)
         while task.is_running and task.upstream_id == upstream_id:
             ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
             operations: list[Operation] = [Unindex(DUE, task.key)]
-            operations += gateway.ledger.release(task.caller, task.reserved, task.id)
-            if usage:
-                operations += gateway.ledger.charge(task.caller, task.label, usage, context.cost, context.least_cost)
-            elif ended.upstream_id or ended.was_refused:  # It counts as a request. An unknown one may yet revive.
-                operations += gateway.ledger.charge(task.caller, task.label, Usage(), 0, 0)
+            operations += self.ledger.release(task.caller, task.reserved, task.id)
+            if usage or ended.upstream_id or ended.was_refused:  # One whose outcome is unknown may yet revive.
+                operations += self.ledger.charge(task.caller, task.label, context.total or NO_CHARGE)
             if ended.was_refused and task.idempotency:
                 operations.append(Delete(task.idempotency))  # Nothing was bought, so the key may try again.
             try:
@@ -267,11 +258,11 @@ class Tasks:
         context = self.context_for(task.caller)
         context.id = task.id
         with suppress(ApiError):  # Its project or location may no longer be configured.
-            context.route = route_of(self._gateway, task)
+            context.route = route_of(self.router, task)
             context.target = context.route.targets[0]
         if usage:
-            context.usage, context.cost = usage, self._gateway.prices.cost(task.model, LOCATION, usage)
-            context.least_cost = self._gateway.prices.least_cost(task.model, LOCATION, usage)
+            context.total = self.pipeline.prices.charge(task.model, LOCATION, usage)
+            context.charges = {context.target: context.total} if context.target else {}
         return context
 
     def _report(self, task: TaskRecord, context: RequestContext) -> None:
@@ -279,8 +270,8 @@ class Tasks:
         context.started = time.monotonic() - context.upstream_seconds
         context.error = error_of(task) if task.error else None
         context.status = context.error.status if context.error else 200
-        self._gateway.account(context)
-        self._gateway.metrics.task_finished(task.status)
+        self.pipeline.account(context)
+        self._on_finish(task.status)
 
     def _forget(self, job: asyncio.Task[Any]) -> None:
         self._jobs.discard(job)

@@ -1,89 +1,129 @@
 """Background interactions, as tasks."""
 
 import asyncio
-import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NotRequired
 
-from adapters.core.errors import invalid
+from fastapi import Query
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
 from adapters.core.jsonio import Json
 from gateway.apis.interactions import replies
 from gateway.apis.interactions.content import video_file
 from gateway.apis.interactions.records import TaskRecord, expired, not_found
 from gateway.apis.interactions.redaction import SOME_BUCKET
+from gateway.apis.interactions.service import Tasks
 from gateway.http.endpoint import Endpoint
-from gateway.http.request import Request
-from gateway.http.responses import Response, json_response
-
-DEFAULT_PAGE, MAX_PAGE = 20, 100
+from gateway.http.request import Current, Request
+from gateway.http.responses import json_response
 
 
-async def list_tasks(request: Request) -> Response:
-    """List this key's tasks from the newest, without their results. Pass `last_id` as `after` for the next page."""
-    limit = request.query.get("limit", str(DEFAULT_PAGE)).strip()
-    if not re.fullmatch("[0-9]{1,3}", limit) or not 1 <= int(limit) <= MAX_PAGE:
-        raise invalid(f"'limit' must be a number from 1 to {MAX_PAGE}.", "limit")
-    tasks, more = await request.gateway.tasks.records.page(request.caller.name, request.query.get("after"), int(limit))
-    first, last = (tasks[0].id, tasks[-1].id) if tasks else (None, None)
-    data = [_describe(task) for task in await asyncio.gather(*map(request.gateway.tasks.explained, tasks))]
-    return json_response({"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more})
+class Task(TypedDict):
+    """`cost` is in US dollars. `result` is the interaction, and comes only when one finished task is asked for."""
+
+    id: str
+    object: Literal["task"]
+    status: str
+    model: str
+    created_at: int
+    completed_at: int | None
+    expires_at: int
+    expired: bool
+    cost: NotRequired[float]
+    error: NotRequired[dict[str, str]]
+    content_url: NotRequired[str]
+    result: NotRequired[Json]
 
 
-async def get_task(request: Request) -> Response:
-    """Get a task's status, and then its `result` or its `error`."""
-    task = await _live(request)
-    if task.is_running or task.status in ("failed", "cancelled"):
-        return json_response(_describe(await request.gateway.tasks.explained(task)))
-    task, reading = await request.gateway.tasks.look(request, task, replies.KEPT_BYTES)
-    return replies.with_blobs(request, task, reading, _describe(task) | {"result": replies.present(task, reading)})
+class TaskList(TypedDict):
+    object: Literal["list"]
+    data: list[Task]
+    first_id: str | None
+    last_id: str | None
+    has_more: bool
 
 
-async def get_content(request: Request) -> Response:
-    """Download a task's video, or with a Range header a part of it."""
-    task, tasks = await _live(request), request.gateway.tasks
-    # The client may have seen it end before the poller has; and only Vertex keeps the address of a video.
-    if task.is_running or (task.video and task.video.get("uri") == SOME_BUCKET):
-        task, reading = await tasks.look(request, task)
-        if reading and task.video and "uri" in task.video:
-            task = replace(task, video=reading.locate_video())
-    return video_file(request, await tasks.explained(task))
+class DeletedTask(TypedDict):
+    id: str
+    object: Literal["task.deleted"]
+    deleted: bool
 
 
-async def cancel_task(request: Request) -> Response:
-    """Cancel a running task."""
-    task, _ = await request.gateway.tasks.cancel(request, await _live(request))
-    return json_response(_describe(task))
+@dataclass
+class TasksApi:
+    tasks: Tasks
+
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("GET", "/v1/tasks", self.list_tasks, "tasks.list", TaskList),
+            Endpoint("GET", "/v1/tasks/{id}", self.get, "tasks.get", Task),
+            Endpoint("GET", "/v1/tasks/{id}/content", self.download, "tasks.content", also_sends=("video/mp4",)),
+            Endpoint("POST", "/v1/tasks/{id}/cancel", self.cancel, "tasks.cancel", Task),
+            Endpoint("DELETE", "/v1/tasks/{id}", self.delete, "tasks.delete", DeletedTask),
+        ]
+
+    async def list_tasks(
+        self, request: Current, limit: Annotated[int, Query(ge=1, le=100)] = 20, after: str = ""
+    ) -> TaskList:
+        """List this key's tasks from the newest, without their results. The next page is `after` this `last_id`."""
+        tasks, more = await self.tasks.records.page(request.caller.name, after, limit)
+        first, last = (tasks[0].id, tasks[-1].id) if tasks else (None, None)
+        data = [_describe(task) for task in await asyncio.gather(*map(self.tasks.explained, tasks))]
+        return {"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more}
+
+    async def get(self, request: Current, id: str) -> Response:
+        """Get a task's status, and then its `result` or its `error`."""
+        task = await self._live(request, id)
+        if task.is_running or task.status in ("failed", "cancelled"):
+            return json_response(_describe(await self.tasks.explained(task)))
+        task, reading = await self.tasks.look(request, task, replies.KEPT_BYTES)
+        described = {**_describe(task), "result": replies.present(task, reading)}
+        return replies.with_blobs(self.tasks, request, task, reading, described)
+
+    async def download(self, request: Current, id: str) -> Response:
+        """Download a task's video, or with a Range header a part of it."""
+        task = await self._live(request, id)
+        # The client may have seen it end before the poller has; and only Vertex keeps the address of a video.
+        if task.is_running or (task.video and task.video.get("uri") == SOME_BUCKET):
+            task, reading = await self.tasks.look(request, task)
+            if reading and task.video and "uri" in task.video:
+                task = replace(task, video=reading.locate_video())
+        return video_file(self.tasks, request, await self.tasks.explained(task))
+
+    async def cancel(self, request: Current, id: str) -> Task:
+        """Cancel a running task."""
+        task, _ = await self.tasks.cancel(request, await self._live(request, id))
+        return _describe(task)
+
+    async def delete(self, request: Current, id: str) -> DeletedTask:
+        """Delete a task, here and at Vertex. A running one is cancelled first."""
+        task = await self._owned(request, id)
+        await self.tasks.delete(request, task)
+        return {"id": task.id, "object": "task.deleted", "deleted": True}
+
+    async def _owned(self, request: Request, task_id: str) -> TaskRecord:
+        task = await self.tasks.records.get(request.caller.name, task_id)
+        if not task.is_task:
+            raise not_found(task.id)
+        return task
+
+    async def _live(self, request: Request, task_id: str) -> TaskRecord:
+        request.watch()
+        task = await self._owned(request, task_id)
+        if task.is_expired:
+            raise expired(task)
+        return task
 
 
-async def delete_task(request: Request) -> Response:
-    """Delete a task, here and at Vertex. A running one is cancelled first."""
-    task = await _owned(request)
-    await request.gateway.tasks.delete(request, task)
-    return json_response({"id": task.id, "object": "task.deleted", "deleted": True})
-
-
-async def _owned(request: Request) -> TaskRecord:
-    task = await request.gateway.tasks.records.get(request.caller.name, request.path_params["id"])
-    if not task.is_task:
-        raise not_found(task.id)
-    return task
-
-
-async def _live(request: Request) -> TaskRecord:
-    request.watch()
-    task = await _owned(request)
-    if task.is_expired:
-        raise expired(task)
-    return task
-
-
-def _describe(task: TaskRecord) -> Json:
-    described: Json = {
+def _describe(task: TaskRecord) -> Task:
+    described: Task = {
         "id": task.id,
         "object": "task",
         "status": task.status,
         "model": task.model,
         "created_at": int(task.created_at),
-        "completed_at": task.finished_at and int(task.finished_at),
+        "completed_at": int(task.finished_at) if task.finished_at else None,
         "expires_at": int(task.expires_at),
         "expired": task.is_expired,
     }
@@ -94,12 +134,3 @@ def _describe(task: TaskRecord) -> Json:
     if task.video and "blob" in task.video and not task.is_expired:
         described["content_url"] = f"/v1/tasks/{task.id}/content"
     return described
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/v1/tasks", list_tasks, "tasks.list", query=("limit", "after")),
-    Endpoint("GET", "/v1/tasks/{id}", get_task, "tasks.get"),
-    Endpoint("GET", "/v1/tasks/{id}/content", get_content, "tasks.content"),
-    Endpoint("POST", "/v1/tasks/{id}/cancel", cancel_task, "tasks.cancel"),
-    Endpoint("DELETE", "/v1/tasks/{id}", delete_task, "tasks.delete"),
-]

@@ -1,59 +1,67 @@
 """Anthropic's Messages API."""
 
-from functools import partial
+from dataclasses import dataclass
+from typing import NotRequired
 
+from starlette.responses import Response
+from typing_extensions import TypedDict
+
+from adapters.catalog import Model
+from adapters.core.errors import unsupported
 from adapters.core.jsonio import Json
+from adapters.fronts import messages
 from adapters.fronts.dialects import ANTHROPIC
-from adapters.fronts.messages import MessagesRequest, fold_chat_fields
 from adapters.fronts.messages.request import require_limit
-from gateway.apis.messages import calls as messages
-from gateway.driver.stowage import is_long
-from gateway.http.endpoint import Endpoint
-from gateway.http.fronts import read_again, routed
-from gateway.http.request import Request
-from gateway.http.responses import EventStream, Response
-from gateway.pipeline import steps as pipeline
-from gateway.routing.router import Route
+from adapters.fronts.replies import MessageReply
+from gateway.apis.messages.counting import count_tokens
+from gateway.context import RequestContext
+from gateway.driver import Decoded, Driver, Front
+from gateway.http.endpoint import STREAMS, Endpoint
+from gateway.http.request import Current
+from gateway.http.responses import JsonBytes
 
 
-async def create_message(request: Request) -> Response:
-    """Create a message with any chat model.
-
-    Claude gets the request nearly as it is, so it also takes what is not shown here.
-    """
-    raw = await request.body()
-    body, route = await _read(request, raw)
-    require_limit(body)
-    await pipeline.admit(request, route, "chat")
-    is_stowed = route.model.upstream != "claude" and is_long(body.get("messages"))
-    call = messages.MessagesCall(request, route, body, partial(_reread, request, raw) if is_stowed else None)
-    del raw, body
-    if call.stream:
-        return EventStream(call.answer())
-    return Response(b"".join([piece async for piece in call.answer()]))
+class TokenCount(TypedDict):
+    input_tokens: int
+    estimated: NotRequired[bool]
 
 
-async def count_tokens(request: Request) -> Response:
-    """Count a message's input tokens. For open models the count is an estimate."""
-    body, route = await _read(request, await request.body())
-    await pipeline.admit(request, route, "chat")
-    return Response(await messages.count_tokens(request, route, body))
+@dataclass
+class MessagesApi(Front):
+    driver: Driver
+    speaks_claude = True
 
+    def endpoints(self) -> list[Endpoint]:
+        path, body = "/v1/messages", messages.MessagesRequest
+        return [
+            Endpoint("POST", path, self.create, "messages", MessageReply, ANTHROPIC, body, also_sends=STREAMS),
+            Endpoint("POST", f"{path}/count_tokens", self.count, "count_tokens", TokenCount, ANTHROPIC, body),
+        ]
 
-def _reread(request: Request, raw: bytes) -> Json:
-    return _folded(request, read_again(request, raw))
+    async def create(self, request: Current) -> Response:
+        """Create a message with any chat model.
 
+        Claude gets the request nearly as it is, so it also takes what is not shown here.
+        """
+        return await self.driver.respond(request, self)
 
-async def _read(request: Request, raw: bytes) -> tuple[Json, Route]:
-    body, route = await routed(request, raw)
-    return _folded(request, body), route
+    async def count(self, request: Current) -> Response:
+        """Count a message's input tokens. For open models the count is an estimate."""
+        body, route = self.driver.resolve(request, await request.json())
+        return JsonBytes(await count_tokens(self.driver, request, route, messages.fold_chat_fields(body)))
 
+    def normalise(self, body: Json) -> Json:
+        require_limit(body := messages.fold_chat_fields(body))
+        return body
 
-def _folded(request: Request, body: Json) -> Json:
-    return fold_chat_fields(body) if request.route and request.route.alias.defaults else body
+    async def decode(self, context: RequestContext, body: Json) -> Decoded:
+        conversation, checked = messages.decode(body)
+        decoded = Decoded(conversation, messages.MessagesWriter(checked, context.id.removeprefix("req_")))
+        if checked.get("stop_sequences"):
+            decoded.emulated["stop_sequences"] = "the gateway finds them in the reply, so that it can say which it was"
+        return decoded
 
-
-ENDPOINTS = [
-    Endpoint("POST", "/v1/messages", create_message, "messages", ANTHROPIC, MessagesRequest),
-    Endpoint("POST", "/v1/messages/count_tokens", count_tokens, "count_tokens", ANTHROPIC, MessagesRequest),
-]
+    def check(self, model: Model) -> None:
+        if model.profile.outputs != ("text",):
+            message = f"{model.id} makes media, which a message cannot hold. Use /v1/chat/completions."
+            raise unsupported(message, "model")

@@ -1,41 +1,72 @@
 """The catalogue, as one caller sees it."""
 
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
 from gateway.http.endpoint import Endpoint
-from gateway.http.request import Request
-from gateway.http.responses import Response, json_response
+from gateway.http.request import Current
 from gateway.routing.clock import today
-from gateway.routing.router import Route
+from gateway.routing.router import Route, Router
 
 
-async def list_models(request: Request) -> Response:
-    """List the aliases, and the live models that this key can use in the configured locations."""
-    router = request.gateway.router
-    aliases = [name for name in router.aliases if "*" not in name]
-    listed = [model.entry or model.id for model in router.catalog.listed(today())]
-    models = []
-    for name in dict.fromkeys(aliases + listed):
-        with suppress(ApiError):
-            if request.caller.may_use(*(route := router.route(name)).names):
-                models.append(_describe(route))
-    return json_response({"object": "list", "data": models, "has_more": False})
+class ModelInfo(TypedDict):
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    kind: str
+    context_window: int | None
+    max_output_tokens: int | None
+    upstream_model: str
+    locations: list[str]
+    deprecated: NotRequired[bool]
+    successor: NotRequired[str | None]
+    retires: NotRequired[str]
 
 
-async def get_model(request: Request) -> Response:
-    """Describe one model or alias."""
-    route = request.gateway.router.route(request.path_params["model"])
-    if not request.caller.may_use(*route.names):
-        raise ApiError(404, f"This key may not use the model {route.name}.", "model_not_found", "model")
-    return json_response(_describe(route))
+class ModelList(TypedDict):
+    object: Literal["list"]
+    data: list[ModelInfo]
+    has_more: bool
 
 
-def _describe(route: Route) -> Json:
+@dataclass
+class ModelsApi:
+    router: Router
+
+    def endpoints(self) -> list[Endpoint]:
+        return [
+            Endpoint("GET", "/v1/models", self.list_models, "models", ModelList),
+            Endpoint("GET", "/v1/models/{model:path}", self.get_model, "models", ModelInfo),
+        ]
+
+    async def list_models(self, request: Current) -> ModelList:
+        """List the aliases, and the live models that this key can use in the configured locations."""
+        aliases = [name for name in self.router.aliases if "*" not in name]
+        listed = [model.entry or model.id for model in self.router.catalog.listed(today())]
+        models = []
+        for name in dict.fromkeys(aliases + listed):
+            with suppress(ApiError):
+                if request.caller.may_use(*(route := self.router.route(name)).names):
+                    models.append(_describe(route))
+        return {"object": "list", "data": models, "has_more": False}
+
+    async def get_model(self, request: Current, model: str) -> ModelInfo:
+        """Describe one model or alias."""
+        route = self.router.route(model)
+        if not request.caller.may_use(*route.names):
+            raise ApiError(404, f"This key may not use the model {route.name}.", "model_not_found", "model")
+        return _describe(route)
+
+
+def _describe(route: Route) -> ModelInfo:
     model, profile = route.model, route.model.profile
     owner = {"gemini": "google", "claude": "anthropic"}.get(model.upstream) or model.id.partition("/")[0]
-    described = {
+    described: ModelInfo = {
         "id": route.name,
         "object": "model",
         "created": 0,
@@ -47,13 +78,7 @@ def _describe(route: Route) -> Json:
         "locations": list(dict.fromkeys(target.location for target in route.targets if target.model.id == model.id)),
     }
     if profile.deprecated:
-        described |= {"deprecated": True, "successor": profile.successor}
+        described["deprecated"], described["successor"] = True, profile.successor
     if profile.retires:
         described["retires"] = profile.retires
     return described
-
-
-ENDPOINTS = [
-    Endpoint("GET", "/v1/models", list_models, "models"),
-    Endpoint("GET", "/v1/models/{model:path}", get_model, "models"),
-]

@@ -20,7 +20,7 @@ from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of
 from gateway.context import RequestContext
-from gateway.driver.signatures import MEGABYTE
+from gateway.guard.load import Load
 from gateway.settings.responses import ResponsesSettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
@@ -105,12 +105,13 @@ class StoredResponses:
     """There is no cache, so a deletion holds at once for every replica."""
 
     def __init__(
-        self, store: Store, settings: ResponsesSettings, on_evict: Callable[[int], None] | None = None
+        self, store: Store, load: Load, settings: ResponsesSettings, on_evict: Callable[[int], None] | None = None
     ) -> None:
+        self.load = load
         self.ttl = settings.days * 86400
-        self.most = settings.conversation_mb * MEGABYTE
+        self.most = settings.conversation_mb * 2**20
         self.renewal = min(RENEWAL_SECONDS, self.ttl / 2)
-        cap = Cap(int(settings.store_mb * MEGABYTE), "responses.store_mb", on_evict, self.renewal)
+        cap = Cap(int(settings.store_mb * 2**20), "responses.store_mb", on_evict, self.renewal)
         self.sealed = SealedRecords(store, KIND, cap)
 
     def of(self, context: RequestContext) -> "Archive":
@@ -122,7 +123,7 @@ class Archive:
 
     def __init__(self, stored: StoredResponses, context: RequestContext) -> None:
         self._stored = stored
-        self._context = context
+        self._context, self._load = context, stored.load
         self._caller = context.caller.name
         self._size = 0
         """Of what has been read."""
@@ -189,7 +190,7 @@ class Archive:
         known: Named = {}
 
         async def keep(record: ResponseRecord, named: Callable[[ResponseRecord], Named]) -> None:
-            await self._context.take_turn()
+            await self._load.take_turn(self._context)
             found = {name: items for name, items in named(record).items() if name in missing}
             values = values_in([item for items in found.values() for item in items])
             self._add_values(len(values))
@@ -231,14 +232,14 @@ class Archive:
             record.follow(parent)
             if not record.previous_id:
                 record.items = record.items[parent.input_count :]
-        await self._context.take_turn()
+        await self._load.take_turn(self._context)
         key = Entry(record.id, record.key.encode(), self._stored.ttl)
         await self._stored.sealed.put(self._caller, self._entry(record), key, after=after)
 
     async def _repeated(self, record: ResponseRecord) -> ResponseRecord | None:
         """Agents resend the whole history in each turn. The start that an earlier request had is not stored again."""
         items = record.items
-        await self._context.take_turn()
+        await self._load.take_turn(self._context)
         whole = dumps(items)
         record.input_count, record.input_digest = len(items), _digest(whole)
         is_worth_sharing = len(whole) >= WORTH_SHARING
@@ -290,7 +291,7 @@ class Archive:
         """From the first ancestor to `last`. None if one is missing."""
         chain = [last]
         while ancestors := chain[-1].ancestors:
-            await self._load(ancestors)
+            await self._keep(ancestors)
             if not all(ancestor in self._by_key for ancestor in ancestors):
                 return None
             chain += [self._by_key[ancestor] for ancestor in ancestors]
@@ -298,14 +299,14 @@ class Archive:
 
     async def _find(self, response_id: str) -> ResponseRecord | None:
         if response_id not in self._by_id:
-            await self._load(keys := await self._keys([response_id]))
+            await self._keep(keys := await self._keys([response_id]))
             self._by_id |= {record.id: record for key in keys if (record := self._by_key.get(key))}
         return self._by_id.get(response_id)
 
     async def _keys(self, response_ids: list[str]) -> list[str]:
         return [key.data.decode() for key in await self._read(response_ids)]
 
-    async def _load(self, keys: list[str]) -> None:
+    async def _keep(self, keys: list[str]) -> None:
         """Keep their records. Each repeats its request's tools and format, which only a `GET` needs, as they are."""
         async for record in self._fetch([key for key in keys if key not in self._by_key]):
             for name, value in record.response.items():
@@ -322,20 +323,20 @@ class Archive:
             receipts = dict(zip(keys, await self._stored.sealed.receipts(self._caller, keys), strict=True))
         self._add_size(sum([receipt.size for key, receipt in receipts.items() if key not in self._counted]))
         self._counted.update(keys)
-        self._context.hold(sum([receipt.size for receipt in receipts.values()]))
+        self._load.hold(self._context, sum([receipt.size for receipt in receipts.values()]))
         for each in await self._read(keys):
-            await self._context.take_turn()
+            await self._load.take_turn(self._context)
             record = ResponseRecord(**loads(each.data), _size=len(each.data))
             receipt = receipts[record.key]
             record._receipt = receipt if receipt.raw else None
-            self._context.hold(-receipt.size)
+            self._load.hold(self._context, -receipt.size)
             yield record
 
     def _hold(self, values: list[object], counted: int, at_least: int = 0) -> None:
         """Text can take more room in memory than the `counted` bytes of the record that it came from."""
         text = text_bytes(values)
         self._add_size(max(text - counted, 0))
-        self._context.hold(max(text, at_least) + len(values) * BYTES_PER_VALUE)
+        self._load.hold(self._context, max(text, at_least) + len(values) * BYTES_PER_VALUE)
 
     def _add_size(self, size: int) -> None:
         self._size += size

@@ -4,18 +4,52 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from adapters.core.jsonio import Json
 from gateway.auth.keys import Caller
 from gateway.billing.ledger import DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
 from gateway.billing.periods import DAY, period_end, timestamp
+from gateway.settings.keys import Period
 from gateway.store import Counters, Range, Store, Trim
 
 READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
-COUNTS = (
-    "requests", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced_requests",
-    "estimated_requests",
-)  # fmt: skip
+
+
+class UsageRow(TypedDict):
+    day: str
+    caller: str
+    model: str
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    unpriced_requests: int
+    estimated_requests: int
+
+
+class BudgetRow(TypedDict):
+    caller: str
+    period: Period
+    limit: float
+    spent: float
+    reserved: float
+    remaining: float
+    resets_at: str
+
+
+class Report(TypedDict):
+    object: Literal["list"]
+    data: list[UsageRow]
+    budgets: list[BudgetRow]
+
+
+COLUMNS = list(UsageRow.__annotations__)
+COUNTS = COLUMNS[COLUMNS.index("requests") :]
 
 
 async def usage_rows(store: Store, days: range, caller: str | None, now: float) -> list[Json]:
@@ -41,7 +75,7 @@ def _by_model(counters: dict[str, int]) -> Iterable[Json]:
         yield {"model": model, **row, "cost": None if is_unknown else row["cost"] / NANO}
 
 
-async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[Json]:
+async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[BudgetRow]:
     now = ledger.clock()
     operations, balances = ledger.read_balances(caller, now)
     return [
@@ -60,7 +94,7 @@ async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[Json
 
 def as_csv(rows: list[Json]) -> bytes:
     text = io.StringIO()
-    writer = csv.DictWriter(text, ("day", "caller", "model", *COUNTS))
+    writer = csv.DictWriter(text, COLUMNS)
     writer.writeheader()
     for row in rows:
         cost = "unknown" if row["cost"] is None else f"{row['cost']:.9f}"

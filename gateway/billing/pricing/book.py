@@ -11,6 +11,7 @@ from adapters.core.usage import Usage
 from gateway.billing.pricing import library
 from gateway.billing.pricing.card import Card
 from gateway.billing.pricing.listing import listed_card
+from gateway.context import Charge
 from gateway.settings.prices import Price
 
 DAY = 86400
@@ -33,6 +34,10 @@ class PriceBook:
 
     def cost(self, model_id: str, location: str, usage: Usage) -> float | None:
         return self._card(model_id).cost(location, usage)
+
+    def charge(self, model_id: str, location: str, usage: Usage) -> Charge:
+        cost = self.cost(model_id, location, usage)
+        return Charge(usage, cost, self.least_cost(model_id, location, usage) if cost is None else cost)
 
     def least_cost(self, model_id: str, location: str, usage: Usage) -> float:
         """The cost, as far as it is known: what has no price is taken as plain text at the standard tier."""

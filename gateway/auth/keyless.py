@@ -17,7 +17,20 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def refuse_foreign_pages(headers: Mapping[bytes, bytes], settings: Settings) -> None:
+@lru_cache(maxsize=64)
+def _is_on_a_network(host: str) -> bool:
+    """A Unix socket has a path here, and a transport within the process has a name."""
+    try:
+        return not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False
+
+
+def refuse_outsiders(server: tuple[str, int] | None, headers: Mapping[bytes, bytes], settings: Settings) -> None:
+    """`server` is our end of the connection. Another ASGI server may listen where `serve` would not."""
+    if server and _is_on_a_network(server[0]):
+        message = "With no keys, this gateway serves only loopback. Set GATEWAY_API_KEYS, or add `keys`."
+        raise ApiError(403, message, "keys_required")
     authority = headers.get(b"host", b"localhost").decode("latin-1").lower()
     host = re.sub(r":\d*$", "", authority)[:256]
     if not is_loopback(host) and host not in settings.allowed_hosts:  # DNS rebinding

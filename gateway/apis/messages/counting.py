@@ -1,0 +1,60 @@
+"""A message's input tokens, as its model counts them."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass, replace
+
+from adapters.core.errors import bad_reply
+from adapters.core.jsonio import Json, dumps
+from adapters.core.sse import read_payloads
+from adapters.fronts import messages
+from adapters.planning.recovery import Recovery
+from adapters.providers.gemini.passthrough import COUNTED_FIELDS
+from adapters.providers.meter import Meter
+from adapters.providers.translation import estimate_input
+from gateway.context import RequestContext
+from gateway.driver import Driver
+from gateway.driver.claude import AnthropicCall
+from gateway.driver.translated import Translator
+from gateway.pipeline import Attempt, Call
+from gateway.routing.router import Route
+from gateway.vertex.client import Outbound, Reply
+from gateway.vertex.targets import Target
+
+
+async def count_tokens(driver: Driver, context: RequestContext, route: Route, body: Json) -> bytes:
+    # A fallback has another tokenizer, so its count would be wrong.
+    route = replace(route, tiers=[tier for tier in route.tiers if not route.is_fallback(tier[0][0])])
+    pipeline = driver.pipeline
+    if route.model.upstream == "claude":
+        return await pipeline.complete(context, route, AnthropicCall(pipeline, context, route, body, counts=True))
+    conversation, _ = messages.decode(body)
+    if route.model.upstream == "openapi":
+        pipeline.authorise(context, route, Call.kinds)
+        context.adjustments["input_tokens"] = "Vertex AI cannot count this model's tokens, so this is an estimate"
+        return dumps({"input_tokens": estimate_input(conversation), "estimated": True})
+    call = GeminiCount(driver.translator(context, route, conversation))
+    return dumps({"input_tokens": await pipeline.complete(context, route, call)})
+
+
+@dataclass
+class GeminiCount(Call[int]):
+    translator: Translator
+
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[int]:
+        return _CountAttempt(await self.translator.prepare(target, recovery, 0), target)
+
+
+class _CountAttempt(Attempt[int]):
+    def __init__(self, translated: Attempt[object], target: Target) -> None:
+        body, url = translated.outbound.body or {}, target.url("v1beta1", f"{target.model.path}:countTokens")
+        self.outbound = Outbound(url, {name: body[name] for name in COUNTED_FIELDS if name in body})
+        self.adjustments, self._translated = translated.adjustments, translated
+
+    async def read(self, reply: Reply) -> AsyncGenerator[int]:
+        total = read_payloads(Meter().plain(await reply.read()))[0].get("totalTokens")
+        if type(total) is not int:
+            raise bad_reply("Vertex AI's reply holds no count of tokens.")
+        yield total
+
+    def recover(self, message: str) -> Recovery | None:
+        return self._translated.recover(message)

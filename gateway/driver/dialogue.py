@@ -1,0 +1,148 @@
+"""From a front's request to its reply: the same steps for chat, Responses and Messages."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from starlette.responses import Response
+
+from adapters.core import protection
+from adapters.core.conversation import Conversation
+from adapters.core.errors import ApiError
+from adapters.core.events import ChoiceEvent, Event, Totals
+from adapters.core.extra_body import flatten
+from adapters.core.jsonio import Json, dumps
+from adapters.core.usage import Usage
+from adapters.fronts.defaults import with_defaults
+from adapters.planning.recovery import Recovery
+from gateway.concurrency import parallel
+from gateway.context import RequestContext
+from gateway.driver.claude import AnthropicCall
+from gateway.driver.front import Decoded, Front
+from gateway.driver.signatures import SignatureStore
+from gateway.driver.translated import Translator
+from gateway.http.request import Request
+from gateway.http.responses import EventStream, JsonBytes
+from gateway.pipeline import Attempt, Call, Pipeline
+from gateway.routing.router import Route, Router, model_name
+from gateway.vertex.targets import Target
+
+Output = bytes | list[ChoiceEvent]
+"""Claude's own bytes, or events for the front's writer."""
+
+
+@dataclass
+class Driver:
+    router: Router
+    pipeline: Pipeline
+    signatures: SignatureStore
+    labels: dict[str, str]
+
+    async def respond(self, request: Request, front: Front) -> Response:
+        dialogue = await self.open(request, front, await request.json())
+        if dialogue.stream:
+            return EventStream(dialogue.answer(), dialogue.decoded.error_frame if dialogue.decoded else None)
+        return JsonBytes(b"".join([piece async for piece in dialogue.answer()]))
+
+    async def open(self, context: RequestContext, front: Front, body: Json) -> "Dialogue":
+        body, route = self.resolve(context, body)
+        dialogue = Dialogue(self, context, route, front, front.normalise(body))
+        if not (front.speaks_claude and route.model.upstream == "claude"):
+            del body
+            await dialogue.decode()
+        return dialogue
+
+    def resolve(self, context: RequestContext, body: Json) -> tuple[Json, Route]:
+        """The body with its alias's defaults, and its route within the location that it asks for."""
+        route = context.route = self.router.route(model_name(body))
+        body = protection.under_google(flatten(body))
+        if route.defaults:
+            body = with_defaults(body, route.defaults)
+        return body, self.router.within(route, body)
+
+    def translator(self, context: RequestContext, route: Route, conversation: Conversation) -> Translator:
+        return Translator(self.pipeline, self.signatures, self.labels, context, route, conversation)
+
+
+class Dialogue:
+    """One request. It is passed through or translated attempt by attempt, so Gemini and Claude can back each other."""
+
+    def __init__(self, driver: Driver, context: RequestContext, route: Route, front: Front, body: Json) -> None:
+        self.route = route
+        self.stream = body.get("stream") is True
+        self.decoded: Decoded | None = None
+        self._driver = driver
+        self._context = context
+        self._front = front
+        self._body = body
+        self._translator: Translator | None = None
+        may_pass = front.speaks_claude and any(target.model.upstream == "claude" for target in route.targets)
+        self._passed = AnthropicCall(driver.pipeline, context, route, body) if may_pass else None
+
+    async def decode(self) -> Translator:
+        if self._translator is None:
+            self.decoded = await self._front.decode(self._context, self._body)
+            self._body, self.stream = {}, self.decoded.conversation.stream
+            self._translator = self._driver.translator(self._context, self.route, self.decoded.conversation)
+        return self._translator
+
+    def calls(self) -> list[Call[Output]]:
+        """One for each choice, unless one call can give them all."""
+        return [_Choices(self, first) for first in (self._translator.first_choices if self._translator else [0])]
+
+    async def prepare(self, target: Target, recovery: Recovery, first_choice: int) -> Attempt[Output]:
+        if self._passed and target.model.upstream == "claude":
+            return await self._passed.prepare(target, recovery)
+        self._front.check(target.model)
+        return await (await self.decode()).prepare(target, recovery, first_choice)
+
+    def affinity(self) -> bytes | None:
+        source = self._passed or self._translator
+        return source.affinity() if source else None
+
+    async def answer(self) -> AsyncGenerator[bytes]:
+        """The client's frames, or its plain reply in one piece."""
+        context, events, writer = self._context, list[Event](), None
+        runs = [self._driver.pipeline.run(context, self.route, call) for call in self.calls()]
+        async with aclosing(runs[0] if len(runs) == 1 else parallel.merge(runs)) as outputs:
+            try:
+                async for output in outputs:
+                    if isinstance(output, bytes):
+                        yield output
+                        continue
+                    if writer is None:
+                        assert self.decoded and context.target
+                        writer = self.decoded.writer
+                        writer.begin(context.target.model.profile.family)
+                    if not self.stream:
+                        events += output
+                        continue
+                    yield writer.stream([*output])
+                    if writer.has_stopped:
+                        break
+            except ApiError as error:
+                raise self.in_own_words(error) from None
+        if writer and self.decoded:
+            events.append(Totals(context.reply_usage or Usage(), context.cost))
+            reply = writer.stream(events) if self.stream else writer.plain(events)
+            if self.decoded.conclude:
+                await self.decoded.conclude()
+            yield reply + writer.ending() if isinstance(reply, bytes) else dumps(reply)
+
+    def in_own_words(self, error: ApiError) -> ApiError:
+        """With its parameter named as the front names it."""
+        if error.param and self.decoded:
+            error.param = self.decoded.conversation.name_of(error.param)
+        return error
+
+
+@dataclass(slots=True)
+class _Choices(Call[Output]):
+    dialogue: Dialogue
+    first: int
+
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Output]:
+        return await self.dialogue.prepare(target, recovery, self.first)
+
+    def affinity(self) -> bytes | None:
+        return self.dialogue.affinity()

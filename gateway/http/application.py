@@ -1,0 +1,91 @@
+"""A FastAPI application whose every route is led through the lifecycle."""
+
+import difflib
+import heapq
+from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
+
+from adapters.core.errors import ApiError, invalid
+from adapters.core.jsonio import Json
+from gateway.http import openapi
+from gateway.http.endpoint import Endpoint
+from gateway.http.lifecycle import Lifecycle
+from gateway.http.request import Request
+
+
+class Application(FastAPI):
+    def __init__(
+        self, lifecycle: Lifecycle, endpoints: Sequence[Endpoint], lifespan: Lifespan[FastAPI] | None = None
+    ) -> None:
+        unknown = Endpoint("*", "", self._unknown_route, "unknown", open=True)
+
+        async def no_such_route(*_: object) -> Any:
+            return partial(lifecycle.serve, unknown, None)
+
+        super().__init__(
+            openapi_url=None,
+            lifespan=lifespan,
+            redirect_slashes=False,
+            telemetry={"tracing": False, "metrics": False, "logs": False},
+            exception_handlers={404: no_such_route, 405: no_such_route, RequestValidationError: _invalid_parameter},
+        )
+        self.endpoints = endpoints
+        self._routes = [(endpoint, _route(lifecycle, endpoint)) for endpoint in endpoints]
+        self.router.routes += [route for _, route in self._routes]
+
+    def openapi(self) -> Json:
+        self.openapi_schema = self.openapi_schema or openapi.describe(self.endpoints)
+        return self.openapi_schema
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Unless middleware has been added, a hot route with a fixed path needs neither the stack nor a search."""
+        usual = super().build_middleware_stack()
+        hot = {
+            (each.method, each.path): route.app for each, route in self._routes if each.body and "{" not in each.path
+        }
+
+        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+            return hot.get((scope.get("method", ""), scope.get("path", "")), usual)(scope, receive, send)
+
+        return usual if self.user_middleware else dispatch
+
+    async def _unknown_route(self, request: Request) -> NoReturn:
+        scope = request.scope
+        method, path = scope["method"], scope["path"].removeprefix(scope.get("root_path", ""))[:300]
+        if allowed := sorted({each.method for each, route in self._routes if route.path_regex.match(path)}):
+            message = f"{path} takes {' or '.join(allowed)}, not {method}."
+            raise ApiError(405, message, "method_not_allowed", headers={"allow": ", ".join(allowed)})
+        nearest = _nearest(path, self.endpoints)
+        message = f"This gateway does not serve {method} {path}. The nearest route is {nearest.method} {nearest.path}."
+        raise ApiError(404, message, "unknown_route")
+
+
+def _route(lifecycle: Lifecycle, endpoint: Endpoint) -> APIRoute:
+    reply = None if endpoint.body else endpoint.reply
+    route = APIRoute(endpoint.path, endpoint.handler, methods=[endpoint.method], response_model=reply)
+    route.app = partial(lifecycle.serve, endpoint, None if endpoint.body else route.app)
+    return route
+
+
+async def _invalid_parameter(_: object, failure: RequestValidationError) -> NoReturn:
+    error = failure.errors()[0]
+    param = ".".join(map(str, error["loc"][1:]))[:200]
+    raise invalid(f"Invalid '{param}': {error['msg'][:500]}.", param)
+
+
+def _nearest(path: str, endpoints: Sequence[Endpoint]) -> Endpoint:
+    """Anyone can ask, with no key, so only the likeliest few get the slow comparison."""
+    matcher = difflib.SequenceMatcher(b=path[:120])
+
+    def against(endpoint: Endpoint) -> difflib.SequenceMatcher[str]:
+        matcher.set_seq1(endpoint.path)
+        return matcher
+
+    likeliest = heapq.nlargest(4, endpoints, key=lambda each: against(each).quick_ratio())
+    return max(likeliest, key=lambda each: against(each).ratio())

@@ -1,0 +1,65 @@
+"""What an API gives the pipeline to run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from typing import Generic, TypeVar
+
+from adapters.core.conversation import Adjustments
+from adapters.core.usage import Usage
+from adapters.planning.guarantees import Guarantees
+from adapters.planning.recovery import Recovery
+from gateway.vertex.client import Outbound, Reply
+from gateway.vertex.targets import Target
+
+Output = TypeVar("Output", covariant=True)
+AFFINITY_CHARACTERS = 4096
+
+
+class Call(ABC, Generic[Output]):
+    """Something to ask of Vertex. It keeps nothing of its attempts, so two of them can run at once."""
+
+    kinds: tuple[str, ...] = ("chat",)
+    """Of the models that can serve it."""
+
+    @abstractmethod
+    async def prepare(self, target: Target, recovery: Recovery) -> "Attempt[Output]":
+        """Raises a 400 if the target cannot take the request. It sends nothing: a dry run calls it too."""
+
+    def affinity(self) -> bytes | None:
+        """The same for all the requests that share a prompt cache."""
+        return None
+
+
+class Attempt(ABC, Generic[Output]):
+    """One request to one target, with its own body, reader and usage. The pipeline sends it at most once."""
+
+    outbound: Outbound
+    """The pipeline deletes it once it is sent, to free the body."""
+    repeatable = True
+    """If not, another follows it only when Vertex has certainly not acted on it."""
+    adjustments: Adjustments | None = None
+    guarantees: Guarantees | None = None
+
+    @abstractmethod
+    def read(self, reply: Reply) -> AsyncGenerator[Output]:
+        """Until the first output, an error can still be met with another attempt."""
+
+    def usage(self, *, abandoned: bool) -> Usage | None:
+        """One that is abandoned in mid-flight is billed, so it needs an estimate."""
+        return None
+
+    def recover(self, message: str) -> Recovery | None:
+        """How the next attempt may get past the 400 with this message."""
+        return None
+
+    def continuation(self) -> Call[Output] | None:
+        """The call to the same target in which the reply goes on."""
+        return None
+
+
+class Unbilled(Attempt[Output]):
+    def __init__(self, outbound: Outbound, read: Callable[[Reply], AsyncGenerator[Output]]) -> None:
+        self.outbound, self._read = outbound, read
+
+    def read(self, reply: Reply) -> AsyncGenerator[Output]:
+        return self._read(reply)

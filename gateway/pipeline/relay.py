@@ -1,0 +1,53 @@
+"""An attempt whose request and reply stay in the provider's own schema."""
+
+from collections.abc import AsyncGenerator
+
+from adapters.core.errors import ApiError
+from adapters.core.jsonio import Json
+from adapters.core.usage import Usage
+from adapters.providers.meter import Meter
+from gateway.pipeline.call import Attempt
+from gateway.vertex.client import Outbound, Reply
+
+
+class RelayedAttempt(Attempt[bytes]):
+    """Gives a plain reply in one piece, and a stream as whole frames."""
+
+    def __init__(self, outbound: Outbound, meter: Meter, asked: Json, *, stream: bool = False) -> None:
+        """`asked` is the client's body, from which usage may have to be estimated."""
+        self.outbound = outbound
+        self._meter = meter
+        self._asked = asked
+        self._stream = stream
+        self._has_ended = False
+
+    async def read(self, reply: Reply) -> AsyncGenerator[bytes]:
+        meter = self._meter
+        if not self._stream:
+            body = meter.plain(await reply.read())
+            self._has_ended = True
+            yield body
+            return
+        frames: list[bytes] = []
+        async for batch in reply.events():
+            try:
+                for data in batch:
+                    frames.append(meter.event(data))
+            except ApiError:
+                if frames and meter.has_output:  # What the client gets must not depend on how the bytes were cut.
+                    yield b"".join(frames)
+                raise
+            if meter.has_output:
+                yield b"".join(frames)
+                frames.clear()
+        frames.append(meter.close())
+        self._has_ended = True
+        yield b"".join(frames)
+
+    def usage(self, *, abandoned: bool) -> Usage | None:
+        meter = self._meter
+        if not meter.is_billed:
+            return None
+        if self._has_ended:
+            return meter.reported() or meter.estimated(self._asked)
+        return meter.estimated(self._asked) if abandoned else meter.reported()
