@@ -54,7 +54,8 @@ def test_the_commands_import_nothing_heavy_until_they_run():
 
 
 def test_the_manuals_settings_work(cli, tmp_path):
-    (tmp_path / "a.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1])
+    pages = [page.read_text(encoding="utf-8") for page in (PAGE.with_name("routing.md"), PAGE)]
+    (tmp_path / "a.yaml").write_text("".join(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1] for page in pages))
     listing = json.loads(cli("models", "--json", "--config", tmp_path / "a.yaml").stdout)
     assert listing["aliases"] == {"gpt-4o": GEMINI, "gpt-5*": CLAUDE}
     assert listing["models"][-1]["profile"]["max_output"] == 256000
