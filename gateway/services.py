@@ -112,7 +112,7 @@ async def private_services(source: Source, credentials: Credentials | None = Non
     """For a command. They have a store of their own and no background work, so they cannot disturb a server."""
     with temporary_folder("This command") as folder:
         source = source.with_flags({"store": f"sqlite:///{folder}/store.db"})
-        services = Services(source, credentials and {None: credentials})
+        services = Services(source, {None: credentials} if credentials else None)
         try:
             yield services
         finally:
