@@ -1,7 +1,7 @@
 """What is known of one request, from its arrival to its accounting. It is data, and leads to no other part."""
 
 import asyncio
-import os
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from adapters.core.usage import Usage
 from gateway.auth.keys import ANONYMOUS, Caller
 from gateway.routing.router import Route
 from gateway.vertex.targets import Target
+
+_random = random.Random()  # An id is no secret, and `os.urandom` would hand the GIL to another thread.
 
 Hold = Callable[[int], None]
 """Counts bytes of memory against a request, and raises if there is no room."""
@@ -66,7 +68,7 @@ class RequestContext:
         """`lines` are the client's headers."""
         self.operation = operation
         self.caller = caller
-        self.id = "req_" + os.urandom(12).hex()
+        self.id = f"req_{_random.getrandbits(96):024x}"
         self.started = time.monotonic()
         self.headers, self._lines = dict(lines), lines
         self.admission = asyncio.Lock()

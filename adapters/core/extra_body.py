@@ -10,6 +10,8 @@ from adapters.core.limits import check_fields
 
 def flatten(body: Json) -> Json:
     """curl sends `extra_body` as it is written, and the Python SDK spreads it over the top level."""
+    if "extra_body" not in body and "google" not in body:
+        return body
     for _ in range(2):
         if isinstance(extra := body.get("extra_body"), dict):
             body = extra | {name: value for name, value in body.items() if name != "extra_body"}

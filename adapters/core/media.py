@@ -26,7 +26,7 @@ def from_url(kind: MediaKind, url: str, param: str, embedded: Embedded, mime_typ
         if "base64" not in map(str.strip, options):
             embedded.count(len(data), data.count("%"))
             data = base64.b64encode(unquote_to_bytes(data)).decode()
-        return from_data(kind, data, param, mime_type or stated)
+        return from_data(kind, data, param, embedded, mime_type or stated)
     embedded.urls.add(url, param)
     try:
         host = urlsplit(url).hostname
@@ -34,10 +34,11 @@ def from_url(kind: MediaKind, url: str, param: str, embedded: Embedded, mime_typ
         host = None
     if scheme not in ("gs", "https", "http") or not host:
         raise invalid("A media URL must start with data:, gs:// or https://.", param, "invalid_media")
-    return Media(kind, param, stated_type(mime_type), url=scheme + url[len(scheme) :])
+    embedded.media.append(media := Media(kind, param, stated_type(mime_type), url=scheme + url[len(scheme) :]))
+    return media
 
 
-def from_data(kind: MediaKind, data: str, param: str, mime_type: str | None) -> Media:
+def from_data(kind: MediaKind, data: str, param: str, embedded: Embedded, mime_type: str | None) -> Media:
     if not data.isascii():
         raise invalid("This media is not base64.", param, "invalid_media")
     if "\n" in data:  # The `base64` command wraps its lines.
@@ -48,7 +49,8 @@ def from_data(kind: MediaKind, data: str, param: str, mime_type: str | None) -> 
         start = base64.b64decode(data[:24], "-_")
     except ValueError:
         raise invalid("This media is not base64.", param, "invalid_media") from None
-    return Media(kind, param, type_of_bytes(mime_type, start), data)
+    embedded.media.append(media := Media(kind, param, type_of_bytes(mime_type, start), data))
+    return media
 
 
 def refuse_in_system(parts: Iterable[Part]) -> None:

@@ -25,6 +25,7 @@ BYTES_PER_VALUE = 100
 """About what a parsed value takes in memory, beyond its text."""
 
 _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'",[{'))
+_ALL_BUT_OPENINGS = _ALL_BUT_MARKS + b'"'
 _EMBEDDED = "in its tool arguments, thinking tokens and data URLs"
 
 
@@ -48,7 +49,7 @@ def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The reques
         if size > max(MAX_PARSED_BYTES, 2 * len(raw)):
             raise too_many(MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
-    has_floats = most_values == MAX_VALUES and any(float in map(type, level) for level in levels[2:])
+    has_floats = most_values == MAX_VALUES and float in map(type, chain.from_iterable(levels[2:]))
     return Parsed(body, size + values * BYTES_PER_VALUE, has_floats and jsonio.may_hold_long_number(raw))
 
 
@@ -96,11 +97,13 @@ class ValueCounter:
 class Embedded:
     """Reads what one request has encoded inside its strings, where the body's own limits cannot see it."""
 
-    __slots__ = ("_characters", "_values", "urls")
+    __slots__ = ("_characters", "_values", "media", "urls")
 
     def __init__(self) -> None:
         self._characters = self._values = 0
         self.urls = Urls()
+        self.media: list[Any] = []
+        """Each `Media` that has been read, so that nobody need search the messages for them."""
 
     @property
     def size(self) -> int:
@@ -118,7 +121,7 @@ class Embedded:
     def loads(self, data: bytes) -> Any:
         """Raises ValueError for what is not JSON, or is nested too deeply."""
         if len(data) <= 2 * MAX_NESTING:
-            self.count(len(data), data.count(b",") + data.count(b"[") + data.count(b"{"))
+            self.count(len(data), len(data.translate(None, _ALL_BUT_OPENINGS)))
             return jsonio.loads(data)
         self.count(len(data), 0)
         counter = ValueCounter(MAX_VALUES)

@@ -3,6 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import repeat
 from typing import Literal
 
@@ -62,6 +63,7 @@ class Turn:
         return shown
 
 
+@lru_cache(maxsize=1024)
 def upstream_name(name: str) -> str:
     """A tool's name as every provider accepts it."""
     if _LEGAL_NAME.fullmatch(name):
@@ -82,6 +84,7 @@ class History:
         """Only signatures of `family` are kept."""
         self.system: list[Text] = []
         self.turns: list[Turn] = []
+        self.has_native_blocks = False
         self._family = family
         self._ids: set[str] = set()
         self._repeats: dict[str, int] = {}
@@ -176,6 +179,7 @@ class History:
                 parts.append(replace(part, signature=self._signature(part, slot)))
             elif type(part) is Native:
                 parts.append(part)
+                self.has_native_blocks = True
         if continues:
             self.turns[-1].parts += parts
         elif parts:

@@ -2,28 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from adapters.catalog import Model
-from adapters.core.conversation import Conversation, Media, ToolResult
+from adapters.core.conversation import Conversation, Media
 from adapters.core.errors import invalid, unsupported
 from adapters.core.media_types import type_of_name
 
 _GEMINI_LINKS = {"image": 10, "video": 1, "audio": 1}
 _YOUTUBE = re.compile(r"https://((www|m)\.)?(youtube\.com|youtu\.be)/", re.IGNORECASE)
 _KINDS = {"image": "image/", "audio": "audio/", "video": "video/", "document": "application/pdf"}
-
-
-def all_media(conversation: Conversation) -> Iterator[Media]:
-    for message in conversation.messages:
-        for part in message.parts:
-            if type(part) is Media:
-                yield part
-            elif type(part) is ToolResult:
-                for inner in part.parts:
-                    if type(inner) is Media:
-                        yield inner
 
 
 def type_of(media: Media) -> str | None:
@@ -34,7 +22,7 @@ def type_of(media: Media) -> str | None:
 
 def exceeds_gemini_links(conversation: Conversation) -> bool:
     """Whether there are more web URLs of one kind than Gemini will fetch by itself."""
-    linked = [media for media in all_media(conversation) if media.url and not _is_googles(media.url)]
+    linked = [media for media in conversation.embedded.media if media.url and not _is_googles(media.url)]
     kinds = Counter((type_of(media) or "").partition("/")[0] for media in linked)
     return any(kinds[kind] > most for kind, most in _GEMINI_LINKS.items())
 

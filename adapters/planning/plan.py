@@ -63,6 +63,8 @@ class Plan:
         history = History(conversation.messages, None if options.recovery.unsigned else profile.family)
         self.system = history.system + [Text(words) for words in self.tooling.instructions]
         self.turns = history.turns
+        self.is_only_words = not (conversation.embedded.media or history.has_native_blocks)
+        """Whether the turns hold nothing but text and tool data, and so refer Vertex to nothing."""
         if options.recovery.unsigned:
             self.adjust("thinking", "the provider rejected a signature, so earlier thinking was left out")
         is_constrained = budgeted or self.tooling.json_mode or self.thinking is not None
@@ -116,7 +118,7 @@ class Plan:
 
     def _refuse_the_impossible(self) -> None:
         conversation, profile = self.conversation, self.profile
-        for part in media.all_media(conversation):
+        for part in conversation.embedded.media:
             media.check(part, self.model)
         if conversation.logprobs is not None and not profile.logprobs:
             self._refuse("logprobs", "gives no logprobs")

@@ -51,6 +51,8 @@ class Tooling:
         self._dialect: Dialect = model.upstream if model.profile.family != "open" else "claude"
         self._room = _CLAUDE_STRICT_ROOM
 
+        if not (conversation.tools or conversation.json or conversation.allowed_tools or self.choice == "required"):
+            return
         _check_size(conversation.tools)
         tools = self._offered()
         if conversation.json:

@@ -6,24 +6,28 @@ import os
 from contextlib import suppress
 from contextvars import Context
 from itertools import islice
-from typing import NamedTuple
 
 from gateway.billing.periods import DAY
 from gateway.store import Add, Conflict, Index, Operation, Put, Store, StoreError, Unindex
 
 log = logging.getLogger(__name__)
 
-MAX_WRITE = 500
+MAX_WRITE = 100
 RETRY_SECONDS = 0.2
 CLOSING_SECONDS = 3
 RECEIPT_TTL = 7 * DAY
 
+Increment = tuple[str, dict[str, int], float]
+"""A key, what to add to each of its counters, and its time to live."""
 
-class Increment(NamedTuple):
-    key: str
-    field: str
-    amount: int
-    ttl: float
+
+def as_operations(increments: list[Increment]) -> list[Operation]:
+    return [
+        Add(key, field, int(amount), ttl)
+        for key, amounts, ttl in increments
+        for field, amount in amounts.items()
+        if amount
+    ]
 
 
 class Journal:
@@ -36,7 +40,7 @@ class Journal:
     def __init__(self, store: Store, delay: float) -> None:
         self._store = store
         self._delay = delay
-        self._sums: dict[tuple[str, str], Add] = {}
+        self._sums: dict[str, tuple[dict[str, int], float]] = {}
         self._members: dict[tuple[str, str], Index | Unindex] = {}
         self._unconfirmed: list[Operation] = []
         self._receipt_key = "journal:" + os.urandom(12).hex()
@@ -46,11 +50,10 @@ class Journal:
         self._writer: asyncio.Task[None] | None = None
 
     def add(self, *increments: Increment) -> None:
-        for key, field, amount, ttl in increments:
-            if waiting := self._sums.get((key, field)):
-                waiting.amount += amount
-            else:
-                self._sums[key, field] = Add(key, field, amount, ttl)
+        for key, amounts, ttl in increments:
+            sums = self._sums.setdefault(key, ({}, ttl))[0]
+            for field, amount in amounts.items():
+                sums[field] = sums.get(field, 0) + amount
         self._start()
 
     def mark(self, step: Index | Unindex) -> None:
@@ -63,8 +66,7 @@ class Journal:
 
     def unsent(self, key: str, field: str) -> int:
         """What a batch given to the store now would not see."""
-        waiting = self._sums.get((key, field))
-        return waiting.amount if waiting else 0
+        return self._sums[key][0].get(field, 0) if key in self._sums else 0
 
     async def flush(self) -> None:
         """Write what has been added so far. Raises StoreError, and keeps it for later."""
@@ -72,7 +74,7 @@ class Journal:
             await self._send()
             for _ in range(0, max(len(self._sums), len(self._members)), MAX_WRITE):
                 self._unconfirmed = [
-                    *[self._sums.pop(place) for place in list(islice(self._sums, MAX_WRITE))],
+                    *as_operations([(key, *self._sums.pop(key)) for key in list(islice(self._sums, MAX_WRITE))]),
                     *[self._members.pop(place) for place in list(islice(self._members, MAX_WRITE))],
                 ]
                 await self._send()
@@ -83,8 +85,8 @@ class Journal:
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSING_SECONDS):
                 await self._drain(0)
-        adds = [step for step in self._unconfirmed if isinstance(step, Add)] + [*self._sums.values()]
-        if adds:
+        unsent = as_operations([(key, *waiting) for key, waiting in self._sums.items()])
+        if adds := [step for step in (*self._unconfirmed, *unsent) if isinstance(step, Add)]:
             lost = ", ".join(f"{add.key} {add.field} {add.amount:+}" for add in adds)
             log.error("The store was down at shutdown, so these counts may be missing from it: %s", lost)
 

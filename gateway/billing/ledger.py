@@ -4,17 +4,19 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from adapters.core.usage import Usage
 from gateway.auth.keys import Caller
 from gateway.billing import windows
-from gateway.billing.journal import Increment, Journal
+from gateway.billing.journal import Increment, Journal, as_operations
 from gateway.billing.periods import DAY, day_name, period_name
 from gateway.context import Charge, RequestContext
 from gateway.routing.router import Route
 from gateway.settings.keys import Period
-from gateway.store import Add, Counters, Index, Operation, Range, Store, Trim, Unindex
+from gateway.store import Counters, Index, Operation, Range, Store, Trim, Unindex
 from gateway.vertex.targets import Target
 
 NANO = 10**9
@@ -25,6 +27,10 @@ SPEND_TTL = 35 * DAY
 RESERVATION_SECONDS = 2 * DAY
 WRITE_DELAY = 1.0
 MAX_COUNT = 10**14  # Whatever an upstream reports, one request cannot overflow a counter.
+COUNTS = (
+    "requests", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced_requests",
+    "estimated_requests",
+)  # fmt: skip
 NO_CHARGE = Charge(Usage(), 0, 0)
 DIRECTORY = "usage"
 """The index of the days and callers that have any usage."""
@@ -77,32 +83,33 @@ class Ledger:
         contexts of the same work.
         """
         now, tokens = self.clock(), _count(charge.usage.total)
+        day = int(now // DAY)
         increments = [
-            *_usage_row(caller_name, model_label, charge, now),
-            *_spend(caller_name, charge.least_cost, now),
+            _usage_row(caller_name, model_label, charge, day),
+            *_spend(caller_name, charge.least_cost, day),
             windows.total(caller_name, "tokens", tokens, now),
             windows.split(caller_name, "tokens", tokens, now),
         ]
-        return [*(Add(*each) for each in increments), _listing(caller_name, int(now // DAY))]
+        return [*as_operations(increments), _listing(caller_name, day)]
 
     def record(self, context: RequestContext) -> None:
         """Count a request that went to Vertex under the model that was tried last, and each attempt under its own."""
         if context.charged_elsewhere or context.target is None:
             return
         name, settings, now = context.caller.name, context.caller.settings, self.clock()
+        day, total = int(now // DAY), context.total or NO_CHARGE
         last, by_model = label_of(context.route, context.target), dict[str, Charge]()
         for target, charge in context.charges.items():
-            model = label_of(context.route, target)
+            model = last if target is context.target else label_of(context.route, target)
             by_model[model] = by_model[model] + charge if model in by_model else charge
         by_model.setdefault(last, NO_CHARGE)
         for model, charge in by_model.items():
-            self.soon.add(*_usage_row(name, model, charge, now, requests=model == last))
+            self.soon.add(_usage_row(name, model, charge, day, requests=model == last))
         if self._listed.get(name) != (minute := int(now // 60)):  # Not once a day: the store may lose its data.
             self._listed[name] = minute
-            self.soon.mark(_listing(name, int(now // DAY)))
-        total = context.total or NO_CHARGE
+            self.soon.mark(_listing(name, day))
         if total.least_cost:
-            (self.at_once if settings.budgets else self.soon).add(*_spend(name, total.least_cost, now))
+            (self.at_once if settings.budgets else self.soon).add(*_spend(name, total.least_cost, day))
         if settings.tokens_per_minute and (tokens := _count(total.usage.total)):
             self.at_once.add(windows.total(name, "tokens", tokens, now))
             self.soon.add(windows.split(name, "tokens", tokens, now))
@@ -110,7 +117,7 @@ class Ledger:
     def read_balances(self, caller: Caller, now: float) -> tuple[list[Operation], Callable[[list[Any]], list[Balance]]]:
         """Operations to give the store at once, and what makes balances of their results."""
         budgets = caller.settings.budgets
-        keys = [_spend_key(caller.name, period, now) for period in budgets]
+        keys = [_spend_key(caller.name, period, int(now // DAY)) for period in budgets]
         unsent = [self.at_once.unsent(key, "spent") for key in keys]
 
         def balances(results: list[Any]) -> list[Balance]:
@@ -139,39 +146,36 @@ def usage_key(caller: str, day: str) -> str:
     return f"usage:{caller}:{day}"
 
 
-def _usage_row(caller: str, model: str, charge: Charge, now: float, requests: int = 1) -> list[Increment]:
-    key, usage, cost = usage_key(caller, day_name(int(now // DAY))), charge.usage, charge.cost
-    counts = (
-        ("requests", requests),
-        ("input_tokens", usage.input),
-        ("output_tokens", usage.output),
-        ("cached_tokens", usage.cache_read),
-        ("reasoning_tokens", usage.reasoning),
-        ("unpriced_requests", 1) if cost is None else ("cost", cost * NANO),
-        ("estimated_requests", usage.estimated),
-    )
-    return [Increment(key, f"{column} {model}", _count(count), USAGE_TTL) for column, count in counts if count]
+def _usage_row(caller: str, model: str, charge: Charge, day: int, requests: int = 1) -> Increment:
+    usage, cost = charge.usage, charge.cost
+    counts = [requests, usage.input, usage.output, usage.cache_read, usage.reasoning]
+    counts += (_count((cost or 0) * NANO), cost is None, usage.estimated)
+    key, fields = _usage_place(caller, model, day)
+    return key, dict(zip(fields, map(min, counts, repeat(MAX_COUNT)), strict=True)), USAGE_TTL
+
+
+@lru_cache(maxsize=1024)
+def _usage_place(caller: str, model: str, day: int) -> tuple[str, list[str]]:
+    return usage_key(caller, day_name(day)), [f"{column} {model}" for column in COUNTS]
 
 
 def _listing(caller: str, day: int) -> Index:
     return Index(DIRECTORY, f"{day_name(day)} {caller}", day, USAGE_TTL)
 
 
-def _spend(caller: str, cost: float, now: float) -> list[Increment]:
+def _spend(caller: str, cost: float, day: int) -> list[Increment]:
     """Kept for every caller, so that a new budget starts from what has been spent."""
-    amount = _count(cost * NANO)
-    return [
-        Increment(_spend_key(caller, "day", now), "spent", amount, SPEND_TTL),
-        Increment(_spend_key(caller, "month", now), "spent", amount, SPEND_TTL),
-    ]
+    spent = {"spent": _count(cost * NANO)}
+    return [(_spend_key(caller, "day", day), spent, SPEND_TTL), (_spend_key(caller, "month", day), spent, SPEND_TTL)]
 
 
 def _count(amount: float) -> int:
     return round(amount) if 0 <= amount <= MAX_COUNT else MAX_COUNT if amount > 0 else 0
 
 
-def _spend_key(caller: str, period: Period, now: float) -> str:
-    return f"spend:{caller}:{period_name(period, now)}"
+@lru_cache(maxsize=1024)
+def _spend_key(caller: str, period: Period, day: int) -> str:
+    return f"spend:{caller}:{period_name(period, day * DAY)}"
 
 
 def _reserved_key(caller: str) -> str:

@@ -133,7 +133,7 @@ class Limiter:
             else:
                 reads += [Counters(windows.split_key(name, minute)) for minute in minutes]
             if take and "requests" in rates:
-                writes.append(Add(*windows.total(name, "requests", 1, now)))
+                writes.append(Add(keys[-1], "requests", 1, windows.TTL))
         if settings.concurrency:
             reads.append(Count(key := f"running:{name}", low=now))
             if take:

@@ -22,11 +22,11 @@ def split_key(caller: str, minute: int) -> str:
 
 
 def total(caller: str, unit: Unit, amount: int, now: float) -> Increment:
-    return Increment(totals_key(caller, int(now // 60)), unit, amount, TTL)
+    return (totals_key(caller, int(now // 60)), {unit: amount}, TTL)
 
 
 def split(caller: str, unit: Unit, amount: int, now: float) -> Increment:
-    return Increment(split_key(caller, int(now // 60)), f"{unit} {int(now)}", amount, TTL)
+    return (split_key(caller, int(now // 60)), {f"{unit} {int(now)}": amount}, TTL)
 
 
 @dataclass(slots=True)

@@ -21,12 +21,12 @@ from adapters.providers.claude.request import media_block
 from adapters.providers.claude.thinking import drop_thinking, drop_unbound_thinking, think_if_possible
 from adapters.providers.meter import Meter
 from gateway.context import RequestContext
+from gateway.guard.headers import vetted_headers
 from gateway.pipeline import Call, Pipeline
 from gateway.pipeline.call import AFFINITY_CHARACTERS
 from gateway.pipeline.relay import RelayedAttempt
 from gateway.routing.router import Route
 from gateway.vertex.client import Outbound
-from gateway.vertex.headers import vetted_headers
 from gateway.vertex.targets import Target
 
 COUNT_TOKENS = "count-tokens"
@@ -68,9 +68,7 @@ class ClaudeCall(Call[bytes]):
 
         resource = f"publishers/anthropic/models/{COUNT_TOKENS}" if self._counts else model.path
         url = target.url(self._version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
-        headers = vetted_headers(self._context.header) | (
-            {"anthropic-beta": ",".join(sent_betas)} if sent_betas else {}
-        )
+        headers = vetted_headers(self._context) | ({"anthropic-beta": ",".join(sent_betas)} if sent_betas else {})
         meter = Meter() if self._counts else RequiredCallMeter(required) if required else ClaudeMeter()
         attempt = ClaudeAttempt(Outbound(url, body, headers), meter, self._body, stream=self.stream)
         attempt.adjustments, attempt.guarantees = adjustments, required and Guarantees(must_call=required.tools)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import repeat
 
 from starlette.responses import Response
 
@@ -64,7 +65,7 @@ class Driver:
         return Translator(self.pipeline, self.signatures, self.labels, context, route, conversation)
 
 
-class Dialogue:
+class Dialogue(Call[Output]):
     """One request. It is passed through or translated attempt by attempt, so Gemini and Claude can back each other."""
 
     def __init__(self, driver: Driver, context: RequestContext, route: Route, front: Front, body: Json) -> None:
@@ -80,21 +81,21 @@ class Dialogue:
         self._passed = AnthropicCall(driver.pipeline, context, route, body) if may_pass else None
 
     async def decode(self) -> Translator:
-        if self._translator is None:
-            self.decoded = await self._front.decode(self._context, self._body)
-            self._body, self.stream = {}, self.decoded.conversation.stream
-            self._translator = self._driver.translator(self._context, self.route, self.decoded.conversation)
+        self.decoded = await self._front.decode(self._context, self._body)
+        self._body, self.stream = {}, self.decoded.conversation.stream
+        self._translator = self._driver.translator(self._context, self.route, self.decoded.conversation)
         return self._translator
 
     def calls(self) -> list[Call[Output]]:
-        """One for each choice, unless one call can give them all."""
-        return [_Choices(self, first) for first in (self._translator.first_choices if self._translator else [0])]
+        """It is itself the call for its first choice, and for all of them if one call can give them."""
+        translator = self._translator
+        return [self, *map(_LaterChoice, repeat(self), translator.first_choices[1:] if translator else ())]
 
-    async def prepare(self, target: Target, recovery: Recovery, first_choice: int) -> Attempt[Output]:
+    async def prepare(self, target: Target, recovery: Recovery, choice: int = 0) -> Attempt[Output]:
         if self._passed and target.model.upstream == "claude":
             return await self._passed.prepare(target, recovery)
         self._front.check(target.model)
-        return await (await self.decode()).prepare(target, recovery, first_choice)
+        return await (self._translator or await self.decode()).prepare(target, recovery, choice)
 
     def affinity(self) -> bytes | None:
         source = self._passed or self._translator
@@ -137,12 +138,12 @@ class Dialogue:
 
 
 @dataclass(slots=True)
-class _Choices(Call[Output]):
+class _LaterChoice(Call[Output]):
     dialogue: Dialogue
-    first: int
+    choice: int
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Output]:
-        return await self.dialogue.prepare(target, recovery, self.first)
+        return await self.dialogue.prepare(target, recovery, self.choice)
 
     def affinity(self) -> bytes | None:
         return self.dialogue.affinity()

@@ -105,8 +105,11 @@ class SignatureStore:
             recent.receipt = recent.receipt.continued()
 
     def _cached(self, caller: str, anchor: str, now: float) -> "RecentTurn | None":
-        recent = self._recent.get((caller, anchor))
-        return recent if recent and recent.expires > now else None
+        try:
+            recent = self._recent[caller, anchor]
+        except KeyError:
+            return None
+        return recent if recent.expires > now else None
 
     def _cache(self, caller: str, anchor: str, record: Unsealed, receipt: Receipt | None = None) -> "RecentTurn":
         recent = RecentTurn(SignedTurn.load(record.data), record.expires, len(record.data) + ENTRY_OVERHEAD, receipt)

@@ -12,18 +12,20 @@ from adapters.core.events import ChoiceEvent, Signed
 from adapters.core.jsonio import Json
 from adapters.core.usage import Usage
 from adapters.planning import Plan, PlanOptions
-from adapters.planning.media import all_media, exceeds_gemini_links, must_fetch
+from adapters.planning.media import exceeds_gemini_links, must_fetch
 from adapters.planning.recovery import Recovery
 from adapters.providers.translation import Translation, encode
 from adapters.schema import FittingPaused, Progress
 from gateway.context import RequestContext
 from gateway.driver.signatures import RECORD_NOT_FOUND, SignatureStore, last_anchor
+from gateway.guard.headers import vetted_headers
 from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.pipeline.call import AFFINITY_CHARACTERS
 from gateway.routing.router import Route
 from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.headers import vetted_headers
 from gateway.vertex.targets import Target
+
+_HISTORIES = ("contents", "messages")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -51,7 +53,9 @@ class Translator:
         self._pipeline, self._signatures, self._labels = pipeline, signatures, labels
         self._context = context
         self._route = route
-        self._is_restored = False
+        self._is_restored = len(conversation.messages) < 2  # One message has no turn before it.
+        if size := conversation.embedded.size:
+            pipeline.load.hold(context, size)
         self._shared = _Shared() if len(self.first_choices) > 1 else None
 
     async def prepare(self, target: Target, recovery: Recovery, first_choice: int) -> "TranslatedAttempt":
@@ -64,14 +68,10 @@ class Translator:
         return TranslatedAttempt(self, encoded, Translation(encoded.plan, first_choice), encoded.kept_body)
 
     async def encode(self, target: Target, recovery: Recovery) -> Encoded:
-        context, conversation, load = self._context, self.conversation, self._pipeline.load
+        context, conversation = self._context, self.conversation
         if not self._is_restored:
-            self._is_restored = True
-            load.hold(context, conversation.embedded.size)
-            misses = await self._signatures.restore(context.caller.name, conversation, partial(load.hold, context))
-            context.continuity_misses += misses
-            await load.take_turn(context)
-        if linked := [media for media in all_media(conversation) if media.url]:
+            await self._restore()
+        if linked := [media for media in conversation.embedded.media if media.url]:
             fetch_all = recovery.fetches_links or exceeds_gemini_links(conversation)
             wanted = [media for media in linked if must_fetch(media, target.model, vertex_failed=fetch_all)]
             await self._pipeline.fetch(context, wanted)
@@ -82,8 +82,9 @@ class Translator:
         request = encode(plan := await self._plan(conversation, target, options))
         if context.continuity_misses:
             plan.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
-        url, headers = target.url(request.version, request.resource), vetted_headers(context.header) | plan.headers
-        return Encoded(url, request.body, headers, plan=plan, kept_body=request.body if linked else None)
+        url, headers = target.url(request.version, request.resource), vetted_headers(context) | plan.headers
+        inert = _HISTORIES if plan.is_only_words else ()
+        return Encoded(url, request.body, headers, inert=inert, plan=plan, kept_body=request.body if linked else None)
 
     async def remember(self, signed: Signed) -> None:
         await self._signatures.remember(self._context.caller.name, signed, last_anchor(self.conversation))
@@ -96,6 +97,13 @@ class Translator:
             if message.role == "user":
                 break
         return (self.conversation.cache_key or "".join(opening)).encode()
+
+    async def _restore(self) -> None:
+        """Give the conversation its signed thinking."""
+        self._is_restored, context, load = True, self._context, self._pipeline.load
+        hold = partial(load.hold, context)
+        context.continuity_misses += await self._signatures.restore(context.caller.name, self.conversation, hold)
+        await load.take_turn(context)
 
     async def _plan(self, conversation: Conversation, target: Target, options: PlanOptions) -> Plan:
         """Hundreds of schemas that are new take too long to fit at one go."""

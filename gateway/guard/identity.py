@@ -19,13 +19,13 @@ class IdentityGuard:
     def __init__(self, settings: IdentitySettings) -> None:
         self._allowed: dict[str, tuple[str, ...]] = dict(settings)
 
-    def check(self, body: Json, model_id: str = "") -> Claims:
+    def check(self, body: Json, model_id: str = "", inert: tuple[str, ...] = ()) -> Claims:
         """Raises a 403 for a tuned model, or whatever else an upstream body refers to, that is not listed."""
         kind, _, endpoint = model_id.partition("/")
         if kind == "endpoints" and (refusal := self._refusal(Use("endpoints", endpoint), None)):
             raise refusal
         claims = {}
-        for use, field in uses_in(body):
+        for use, field in uses_in(body, inert):
             if refusal := self._refusal(use, field):
                 if not use.claim:
                     raise refusal

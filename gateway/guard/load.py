@@ -1,12 +1,11 @@
 """The requests that one worker has in flight, which share its memory and time. Any more are shed."""
 
-from collections import Counter
-from collections.abc import Awaitable
+from collections import defaultdict
 
 from adapters.core.errors import ApiError
 from gateway.auth.keys import Keyring
-from gateway.concurrency.turns import Turns
 from gateway.context import RequestContext
+from gateway.guard.turns import Turns
 from gateway.settings.limits import Limits
 
 OVERLOADED = "gateway_overloaded"
@@ -19,13 +18,14 @@ class Load:
     def __init__(self, limits: Limits, keyring: Keyring) -> None:
         self.requests: set[RequestContext] = set()
         self.bytes = 0
-        self._turns = Turns()
+        self.take_turn = Turns().take
         self._keyring = keyring
         self.is_draining = False
         self._most_requests = limits.requests_in_flight
         self._most_bytes = int(limits.in_flight_mb * 1024 * 1024)
-        self._requests_of: Counter[str] = Counter()
-        self._bytes_of: Counter[str] = Counter()
+        self._half = self._most_bytes // 2
+        self._requests_of: defaultdict[str, int] = defaultdict(int)
+        self._bytes_of: defaultdict[str, int] = defaultdict(int)
         self._oversized: set[RequestContext] = set()
         """Those that hold more than half the room."""
 
@@ -43,13 +43,10 @@ class Load:
             self.requests.remove(request)
             self._requests_of[request.caller.name] -= 1
 
-    def take_turn(self, context: RequestContext) -> Awaitable[None]:
-        """Await it before each step whose time grows with the request."""
-        return self._turns.take(context.caller.name)
-
     def hold(self, context: RequestContext, size: int) -> None:
         """Call it before taking memory. With no room it is a 503, unless a call may have been paid for."""
-        if size > 0 and context.has_client and not (context.calls_in_flight or context.first_output):
+        is_tight = size > 0 and self.bytes + size > self._half
+        if is_tight and context.has_client and not (context.calls_in_flight or context.first_output):
             self.require_room(context, size)
         self.count(context, size)
 
@@ -58,12 +55,11 @@ class Load:
 
         The largest request counts for at most half the room, so any legal one can run, and others beside it.
         """
-        half, name = self._most_bytes // 2, context.caller.name
-        if self.bytes + size <= half:
+        if self.bytes + size <= self._half:
             return
-        own = context.held + size
+        own, name = context.held + size, context.caller.name
         largest, holder = max([(own, name), *((each.held, each.caller.name) for each in self._oversized)])
-        excess = max(largest - half, 0)
+        excess = max(largest - self._half, 0)
         free = self._most_bytes - (self.bytes + size - excess)
         callers = self._bytes_of[name] + size
         is_over_share = callers > own and callers - (excess if holder == name else 0) > SHARE * free
@@ -75,7 +71,7 @@ class Load:
         context.held += size
         self.bytes += size
         self._bytes_of[context.caller.name] += size
-        if context.held > self._most_bytes // 2:
+        if context.held > self._half:
             self._oversized.add(context)
         elif self._oversized:
             self._oversized.discard(context)

@@ -83,11 +83,12 @@ _PUBLISHED = re.compile(r"projects/[\w.:-]+/locations/[\w-]+/publishers/[\w-]+/m
 _ENDPOINT = re.compile(r"(?:.*/)?endpoints/(.*)|(?:.*/)?([0-9]+)", re.IGNORECASE | re.DOTALL)
 
 
-def uses_in(body: Json) -> Iterator[tuple[Use, str]]:
+def uses_in(body: Json, inert: tuple[str, ...]) -> Iterator[tuple[Use, str]]:
     """Each with its field. A history is hundreds of like objects, so a field is judged once for all its values."""
     pending = [
         ([{top: value}], "", "gcs_read" if _INPUTS.fullmatch(_plain(top)) else "gcs_write")
         for top, value in body.items()
+        if top not in inert
     ]
     urls, fields = Urls(), 0
     for nodes, parent, access in pending:

@@ -2,7 +2,7 @@
 
 import difflib
 import heapq
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -38,22 +38,18 @@ class Application(FastAPI):
         self.endpoints = endpoints
         self._routes = [(endpoint, _route(lifecycle, endpoint)) for endpoint in endpoints]
         self.router.routes += [route for _, route in self._routes]
+        self._hot: dict[tuple[object, object], ASGIApp] = {
+            (each.method, each.path): route.app for each, route in self._routes if each.body and "{" not in each.path
+        }
 
     def openapi(self) -> Json:
         self.openapi_schema = self.openapi_schema or openapi.describe(self.endpoints)
         return self.openapi_schema
 
-    def build_middleware_stack(self) -> ASGIApp:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Unless middleware has been added, a hot route with a fixed path needs neither the stack nor a search."""
-        usual = super().build_middleware_stack()
-        hot = {
-            (each.method, each.path): route.app for each, route in self._routes if each.body and "{" not in each.path
-        }
-
-        def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-            return hot.get((scope.get("method", ""), scope.get("path", "")), usual)(scope, receive, send)
-
-        return usual if self.user_middleware else dispatch
+        hot = None if self.user_middleware else self._hot.get((scope.get("method"), scope.get("path")))
+        await (hot or super().__call__)(scope, receive, send)
 
     async def _unknown_route(self, request: Request) -> NoReturn:
         scope = request.scope

@@ -62,7 +62,10 @@ class Lifecycle:
             load.leave(request)
             if request.error or not endpoint.probe:
                 self.pipeline.account(request)
-            _break_cycles(request)
+            # Cycles would hold the prompt until the garbage collector came, which might take long.
+            scope[SCOPE_KEY] = request.last_frame = None
+            if request.error or request.failures:
+                _forget_tracebacks(request)
 
     def end_stalled_bodies(self) -> None:
         """Called now and then, so that no request needs a timer."""
@@ -83,9 +86,7 @@ class Lifecycle:
             request.caller = LOCAL
 
 
-def _break_cycles(request: Request) -> None:
-    """They hold the prompt, and the garbage collector might not visit them for a long time."""
-    request.scope[SCOPE_KEY] = request.last_frame = None
+def _forget_tracebacks(request: Request) -> None:
     for error in (request.error, *[error for _, error in request.failures]):
         if error:
             error.__traceback__ = error.__context__ = None

@@ -49,8 +49,8 @@ def _headers(request: Request) -> list[tuple[bytes, bytes]]:
         headers["x-gateway-model"] = target.model.id
         headers["x-gateway-location"] = target.location
         headers["x-gateway-attempts"] = str(request.attempts)
-    if request.cost is not None and not request.streamed:
-        headers["x-gateway-cost"] = f"{request.cost:.8f}"
+    if not request.streamed and (cost := request.cost) is not None:
+        headers["x-gateway-cost"] = f"{cost:.8f}"
     if request.adjustments:
         names = list(request.adjustments)[:MAX_ADJUSTED_NAMES]
         headers["x-gateway-adjusted"] = ", ".join(quote(name[:64], safe="[]") for name in names)

@@ -121,7 +121,8 @@ class Pipeline:
         await self.load.take_turn(context)
         attempt = await call.prepare(target, recovery)
         await self.load.take_turn(context)
-        claims = self.identity.check(attempt.outbound.body or {}, target.model.id) if self.keyring else None
+        outbound = attempt.outbound
+        claims = self.identity.check(outbound.body or {}, target.model.id, outbound.inert) if self.keyring else None
         await self._admit(context)
         if claims and context.is_dry_run:
             context.notes.append("The gateway would test that the signed URLs work. They have not been tested.")
@@ -172,7 +173,7 @@ class Pipeline:
         context.is_admitted = True
 
     def _targets(self, context: RequestContext, route: Route, call: Call[Output]) -> list[Target]:
-        targets = route.order(call.affinity() if route.is_weighted else None)
+        targets = route.order(call.affinity()) if route.is_weighted else [*route.targets]
         if context.caller.settings.budgets:  # A fallback with no price would be a way around a budget.
             return [each for each in targets if not route.is_fallback(each) or self.prices.knows(each.model.id)]
         return targets

@@ -82,7 +82,7 @@ class Failover:
 
     def _choose(self, now: float) -> float:
         usable = [target for target in self._targets if target.cool_until <= now] or self._targets
-        self.target = min(usable, key=lambda target: self._ready_at.get(target, 0))
+        self.target = min(usable, key=lambda target: self._ready_at.get(target, 0)) if self._ready_at else usable[0]
         if 0 < self.target.cool_until <= now:  # This is its probe. Other requests keep away until it has passed.
             self.target.cool(now, self._policy.cool_down_seconds)
         return max(self._ready_at.get(self.target, 0) - now, 0)

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -28,7 +28,7 @@ Tier = list[tuple[Target, float]]
 """Targets of equal priority, with their weights."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Route:
     name: str
     """What the client asked for, in its plain form."""
@@ -42,7 +42,7 @@ class Route:
     defaults: Json = field(default_factory=dict)
     """The alias's, in one spelling."""
 
-    @property
+    @cached_property
     def protections(self) -> Json:
         """Gemini's, from the defaults."""
         return protection.gemini_options(self.defaults)
@@ -50,20 +50,20 @@ class Route:
     def protections_at(self, target: Target) -> Json:
         return self.fallback_protections.get(target, {}) | self.protections
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """What a caller's allow-list is matched against: the name, and the catalogue's if it is no alias."""
         entry = None if self.alias.model else self.model.entry
         return (self.name, entry) if entry else (self.name,)
 
-    @property
+    @cached_property
     def targets(self) -> list[Target]:
-        return [target for tier in self.tiers for target, _ in tier]
+        return list(dict.fromkeys(target for tier in self.tiers for target, _ in tier))
 
     def is_fallback(self, target: Target) -> bool:
         return target.model.id != self.model.id
 
-    @property
+    @cached_property
     def is_weighted(self) -> bool:
         return any(len(tier) > 1 for tier in self.tiers)
 
@@ -136,14 +136,12 @@ class Router:
         name = plain_name(typed)
         key, alias, model = self._resolve(name)
         route = self._own_route(name, key, alias, model)
-        own = set(route.targets)
+        tiers, protections = [*route.tiers], dict[Target, Json]()
         for fallback in alias.fallbacks if model.profile.kind == "chat" else ():
             spare = self._own_route(fallback, *self._resolve(plain_name(fallback)))
-            route.tiers += spare.tiers
-            route.fallback_protections = (
-                dict.fromkeys(set(spare.targets) - own, spare.protections) | route.fallback_protections
-            )
-        return self.within(route, dict(route.defaults))
+            tiers += spare.tiers
+            protections = dict.fromkeys(set(spare.targets) - set(route.targets), spare.protections) | protections
+        return self.within(replace(route, tiers=tiers, fallback_protections=protections), dict(route.defaults))
 
     def _own_route(self, name: str, key: str | None, alias: Alias, model: Model) -> Route:
         """Without its fallbacks."""

@@ -16,19 +16,17 @@ class Operation:
     key: str
 
     def __post_init__(self) -> None:
-        for name in self.__match_args__:
-            _check(name, getattr(self, name))
-
-
-def _check(name: str, value: object) -> None:
-    if isinstance(value, str):
-        value.encode()  # Refuses lone surrogates, which JSON can carry and neither backend can.
-    elif isinstance(value, float) and math.isnan(value):
-        raise ValueError(f"{name} is not a number")
-    elif name == "ttl" and isinstance(value, int | float) and not 0 < value <= MAX_TTL:
-        raise ValueError(f"ttl must be above zero and at most a century, not {value}")
-    elif name in ("amount", "limit") and not (type(value) is int and abs(value) < 2**63):
-        raise ValueError(f"{name} must be a 64-bit integer, not {value}")
+        names: tuple[str, ...] = self.__match_args__
+        for name in names:
+            value = getattr(self, name)
+            if type(value) is str:
+                value.encode()  # Refuses lone surrogates, which JSON can carry and neither backend can.
+            elif value != value:
+                raise ValueError(f"{name} is not a number")
+            elif name == "ttl" and value is not None and not 0 < value <= MAX_TTL:
+                raise ValueError(f"ttl must be above zero and at most a century, not {value}")
+            elif name in ("amount", "limit") and not (type(value) is int and abs(value) < 2**63):
+                raise ValueError(f"{name} must be a 64-bit integer, not {value}")
 
 
 @dataclass(slots=True)

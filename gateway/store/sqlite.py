@@ -39,6 +39,9 @@ UPSERT = (
     "INSERT INTO entries (key, kind, expires, value) VALUES (?, ?, ?, ?) "
     "ON CONFLICT DO UPDATE SET expires = excluded.expires, value = excluded.value"
 )
+ADD = (
+    "INSERT INTO counters VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount RETURNING amount"
+)
 IN_SPAN = "FROM members WHERE entry = ? AND score BETWEEN ? AND ?"
 
 
@@ -200,55 +203,56 @@ class Transaction:
         return self._sql(f"DELETE FROM entries WHERE id IN ({expired})", (self._now, SWEEP_ROWS)).rowcount
 
     def _apply(self, step: ops.Operation) -> Any:
+        """By the method that is named after it."""
         self._on_progress()
-        match step:
-            case ops.Get(key):
-                return self._first(
-                    "SELECT value FROM entries WHERE key = ? AND kind = ? AND expires > ?",
-                    (key, VALUE, self._now),
-                )
-            case ops.Put(key, value, ttl):
-                self._sql(UPSERT, (key, VALUE, self._expiry(ttl), value))
-                return None
-            case ops.Delete(key):
-                self._renewed.clear()
-                rows = self._sql("DELETE FROM entries WHERE key = ? RETURNING expires", (key,)).fetchall()
-                return any(expires > self._now for (expires,) in rows)
-            case ops.Add(key, field, amount, ttl):
-                return self._first(
-                    "INSERT INTO counters VALUES (?, ?, ?) "
-                    "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount RETURNING amount",
-                    (self._renew(key, COUNTERS, ttl), field, amount),
-                )
-            case ops.Counters(key):
-                entry = self._find(key, COUNTERS)
-                return dict(self._sql("SELECT field, amount FROM counters WHERE entry = ?", (entry,)))
-            case ops.Index(key, member, score, ttl):
-                row = (self._renew(key, INDEX, ttl), member, float(score))
-                is_new = self._sql("INSERT OR IGNORE INTO members VALUES (?, ?, ?)", row).rowcount > 0
-                if not is_new:
-                    self._sql("REPLACE INTO members VALUES (?, ?, ?)", row)
-                return is_new
-            case ops.Unindex(key, member):
-                entry = self._find(key, INDEX)
-                removed = self._sql("DELETE FROM members WHERE entry = ? AND member = ?", (entry, member)).rowcount
-                self._drop_if_empty(entry)
-                return removed > 0
-            case ops.Span():
-                return self._apply_to_span(step)
+        return getattr(self, type(step).__name__.lower())(step)
 
-    def _apply_to_span(self, step: ops.Span) -> Any:
+    def get(self, step: ops.Get) -> Any:
+        query = "SELECT value FROM entries WHERE key = ? AND kind = ? AND expires > ?"
+        return self._first(query, (step.key, VALUE, self._now))
+
+    def put(self, step: ops.Put) -> None:
+        self._sql(UPSERT, (step.key, VALUE, self._expiry(step.ttl), step.value))
+
+    def delete(self, step: ops.Delete) -> bool:
+        self._renewed.clear()
+        rows = self._sql("DELETE FROM entries WHERE key = ? RETURNING expires", (step.key,)).fetchall()
+        return any(expires > self._now for (expires,) in rows)
+
+    def add(self, step: ops.Add) -> Any:
+        return self._first(ADD, (self._renew(step.key, COUNTERS, step.ttl), step.field, step.amount))
+
+    def counters(self, step: ops.Counters) -> dict[str, int]:
+        return dict(self._sql("SELECT field, amount FROM counters WHERE entry = ?", (self._find(step.key, COUNTERS),)))
+
+    def index(self, step: ops.Index) -> bool:
+        row = (self._renew(step.key, INDEX, step.ttl), step.member, float(step.score))
+        is_new = self._sql("INSERT OR IGNORE INTO members VALUES (?, ?, ?)", row).rowcount > 0
+        if not is_new:
+            self._sql("REPLACE INTO members VALUES (?, ?, ?)", row)
+        return is_new
+
+    def unindex(self, step: ops.Unindex) -> bool:
         entry = self._find(step.key, INDEX)
-        span = (entry, float(step.low), float(step.high))
-        if isinstance(step, ops.Range):
-            order = "score DESC, member DESC" if step.reverse else "score, member"
-            query = f"SELECT member, score {IN_SPAN} ORDER BY {order} LIMIT ?"
-            return self._sql(query, (*span, step.limit)).fetchall()
-        if isinstance(step, ops.Count):
-            return self._first(f"SELECT count(*) {IN_SPAN}", span)
-        removed = self._sql(f"DELETE {IN_SPAN}", span).rowcount
+        removed = self._sql("DELETE FROM members WHERE entry = ? AND member = ?", (entry, step.member)).rowcount
         self._drop_if_empty(entry)
+        return removed > 0
+
+    def range(self, step: ops.Range) -> list[Any]:
+        order = "score DESC, member DESC" if step.reverse else "score, member"
+        query = f"SELECT member, score {IN_SPAN} ORDER BY {order} LIMIT ?"
+        return self._sql(query, (*self._span(step), step.limit)).fetchall()
+
+    def count(self, step: ops.Count) -> Any:
+        return self._first(f"SELECT count(*) {IN_SPAN}", self._span(step))
+
+    def trim(self, step: ops.Trim) -> int:
+        removed = self._sql(f"DELETE {IN_SPAN}", span := self._span(step)).rowcount
+        self._drop_if_empty(span[0])
         return removed
+
+    def _span(self, step: ops.Span) -> tuple[Any, float, float]:
+        return self._find(step.key, INDEX), float(step.low), float(step.high)
 
     def _first(self, query: str, parameters: tuple[object, ...]) -> Any:
         rows = self._sql(query, parameters).fetchall()

@@ -22,6 +22,13 @@ MAX_ERROR_CODES = 128
 _TARGET = ("model", "location")
 _CALL = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model", "gen_ai_response_model", "location")
 _GEN_AI = "gen_ai_client_inference"
+_TOKENS = [
+    ("input", "input", "Input tokens, cached ones included."),
+    ("output", "output", "Output tokens, reasoning included."),
+    ("cache_read", "cache_read_input", "Input tokens read from a prompt cache."),
+    ("cache_write", "cache_write_input", "Input tokens written to a prompt cache."),
+    ("reasoning", "reasoning_output", "Output tokens spent on reasoning."),
+]
 
 
 class Metrics:
@@ -44,9 +51,6 @@ class Metrics:
             buckets = [first * 2**step for step in range(doublings + 1)]
             return cache(Histogram(name, meaning, labels, buckets=buckets, registry=self.totals).labels)
 
-        def tokens(kind: str, meaning: str) -> Callable[..., Counter]:
-            return counter(f"{_GEN_AI}_usage_{kind}_tokens_total", meaning, *_CALL)
-
         self._requests = counter(
             "gateway_requests_total", "Requests that have ended.", "operation", "model", "status", "error_type"
         )
@@ -56,11 +60,9 @@ class Metrics:
         self._first_chunk = histogram(f"{_GEN_AI}_time_to_first_chunk_seconds", meaning, 0.01, 14, *_CALL)
         meaning = "The part of a request during which no call was with Vertex or waiting to try again."
         self._overhead = histogram("gateway_overhead_seconds", meaning, 0.000125, 14, "operation")
-        self._input = tokens("input", "Input tokens, cached ones included.")
-        self._output = tokens("output", "Output tokens, reasoning included.")
-        self._cache_read = tokens("cache_read_input", "Input tokens read from a prompt cache.")
-        self._cache_write = tokens("cache_write_input", "Input tokens written to a prompt cache.")
-        self._reasoning = tokens("reasoning_output", "Output tokens spent on reasoning.")
+        self._tokens = {
+            field: counter(f"{_GEN_AI}_usage_{kind}_tokens_total", meaning, *_CALL) for field, kind, meaning in _TOKENS
+        }
         self._cost = counter("gateway_cost_usd_total", "Cost at the known prices, in US dollars.", *_TARGET)
         self._unpriced = counter("gateway_unpriced_requests_total", "Requests whose price is unknown.", *_TARGET)
         self._estimated = counter("gateway_estimated_requests_total", "Requests whose usage is an estimate.", *_TARGET)
@@ -122,11 +124,10 @@ class Metrics:
 
     def _record_charge(self, charge: Charge, asked: tuple[str, ...], served: tuple[str, ...]) -> None:
         usage, call = charge.usage, (*asked, *served)
-        self._input(*call).inc(usage.input)
-        self._output(*call).inc(usage.output)
-        self._cache_read(*call).inc(usage.cache_read)
-        self._cache_write(*call).inc(usage.cache_write)
-        self._reasoning(*call).inc(usage.reasoning)
+        for field, counter in self._tokens.items():
+            series = counter(*call)
+            if count := getattr(usage, field):
+                series.inc(count)
         if charge.cost is None:
             self._unpriced(*served).inc()
         else:

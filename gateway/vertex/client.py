@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import httpx
 
@@ -14,15 +14,14 @@ from adapters.core.sse import Splitter
 from adapters.providers import upstream_errors
 from gateway.settings.limits import Limits
 from gateway.vertex.credentials import Credentials
-from gateway.vertex.headers import TIER_HEADER
 from gateway.vertex.targets import Target
 
 UNREACHABLE = "upstream_unreachable"
 """The code of a failure before anything was sent."""
 
+TIER_HEADER = "x-vertex-ai-llm-shared-request-type"
 FLEX_READ_TIMEOUT = 1800
 MAX_ERROR_BYTES = 1024 * 1024
-_FIXED_HEADERS = [(b"content-type", b"application/json"), (b"user-agent", b"vertex-gateway")]
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -33,6 +32,8 @@ class Outbound:
     body: Json | None = None
     headers: dict[str, str] = field(default_factory=dict)
     method: str = "POST"
+    inert: tuple[str, ...] = ()
+    """Fields that the gateway wrote from plain text, which the identity guard need not search."""
     content: bytes = b""
 
     def write(self) -> int:
@@ -107,14 +108,9 @@ class VertexClient:
         return self._credentials[target.credentials].member
 
     async def send(self, target: Target, outbound: Outbound) -> Reply:
-        """Raises ApiError for an error status, and httpx.TransportError as the reply's methods do."""
+        """The body must have been written. Raises ApiError for an error status, or httpx.TransportError."""
         credentials = self._credentials[target.credentials]
-        outbound.write()
         url = _parse_url(outbound.url)
-        headers = [
-            *_FIXED_HEADERS,
-            *((name.encode(), value.encode()) for name, value in outbound.headers.items()),
-        ]
         is_flex = outbound.headers.get(TIER_HEADER) == "flex"
         extensions = {"timeout": {"read": max(self._read_timeout, FLEX_READ_TIMEOUT if is_flex else 0)}}
         for _ in range(2):
@@ -122,7 +118,7 @@ class VertexClient:
             request = httpx.Request(
                 outbound.method,
                 url,
-                headers=authority + headers,
+                headers=_headers(*authority, *outbound.headers.items()),
                 stream=httpx.ByteStream(outbound.content),
                 extensions=extensions,
             )
@@ -138,6 +134,11 @@ class VertexClient:
 
     async def close(self) -> None:
         await self._transport.aclose()
+
+
+@lru_cache(maxsize=64)
+def _headers(*own: Any) -> httpx.Headers:
+    return httpx.Headers([("content-type", "application/json"), ("user-agent", "vertex-gateway"), *own])
 
 
 async def _read_error(reply: Reply, token: bytes) -> ApiError:

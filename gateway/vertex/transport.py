@@ -18,10 +18,11 @@ UNDRAINED_BODY = 32 * 1024
 LARGE_BODY = 1024 * 1024
 """A larger one is given in pieces, which are encrypted while other requests go on."""
 PIECE_BYTES = 256 * 1024
+_KEPT = ("content-type", "retry-after")
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
-    """Never buffers a reply, follows a redirect or keeps a cookie."""
+    """Never buffers a reply, follows a redirect or keeps a cookie. It passes on only the headers that we read."""
 
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
@@ -48,7 +49,8 @@ class PoolTransport(httpx.AsyncBaseTransport):
                 )
         except (aiohttp.ClientError, OSError) as error:
             raise _translate(error) from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+        kept = _reply_headers(*map(response.headers.get, _KEPT))
+        return httpx.Response(response.status, headers=kept, stream=_Body(response))
 
     async def aclose(self) -> None:
         if self._session:
@@ -101,6 +103,11 @@ def _translate(error: Exception) -> httpx.TransportError:
     if isinstance(error, TimeoutError):
         return httpx.ReadTimeout(str(error))
     return httpx.ReadError(type(error).__name__)
+
+
+@lru_cache(maxsize=16)
+def _reply_headers(*values: str | None) -> httpx.Headers:
+    return httpx.Headers({name: value for name, value in zip(_KEPT, values, strict=True) if value and value.isascii()})
 
 
 @lru_cache(maxsize=16)

@@ -12,8 +12,9 @@ import pytest
 from starlette.responses import Response, StreamingResponse
 
 from adapters.core.errors import ApiError
-from gateway.auth.keys import digest
-from gateway.concurrency import turns
+from gateway.auth.keys import ANONYMOUS, Caller, digest
+from gateway.context import RequestContext
+from gateway.guard import turns
 from gateway.media.fetcher import MediaFetcher
 from gateway.settings.media import MediaSettings
 from tests.chat.samples import PNG, link, user
@@ -228,7 +229,7 @@ async def test_a_caller_with_much_to_do_lets_others_go_first(monkeypatch):
     monkeypatch.setattr(turns, "time", type("Clock", (), {"monotonic": staticmethod(lambda: clock[0])}))
 
     async def work(caller, seconds):
-        await shared.take(caller)
+        await shared.take(RequestContext("chat", Caller(caller, ANONYMOUS.settings)))
         clock[0] += seconds
         order.append(caller)
 

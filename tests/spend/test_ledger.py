@@ -6,7 +6,7 @@ import pytest
 
 from adapters.core.usage import Usage
 from gateway.billing import journal
-from gateway.billing.journal import Increment, Journal
+from gateway.billing.journal import Journal
 from gateway.billing.periods import period_end
 from gateway.context import Charge, RequestContext
 from gateway.services import Services
@@ -77,10 +77,10 @@ async def test_a_write_that_timed_out_but_was_applied_counts_once(store, private
     writes = Journal(store, 60)
     with monkeypatch.context() as patch, private_redis.frozen():
         patch.setattr(base, "TIMEOUT", 0.1)
-        writes.add(Increment("sum", "n", 1, 60))
+        writes.add(("sum", {"n": 1}, 60))
         with pytest.raises(StoreError):
             await writes.flush()
-        writes.add(Increment("sum", "n", 10, 60))
+        writes.add(("sum", {"n": 10}, 60))
     assert private_redis.client.hget("vertex-gateway:c:sum", "n") == b"1"
     await until_flushed(writes)
     await writes.close()
@@ -89,19 +89,19 @@ async def test_a_write_that_timed_out_but_was_applied_counts_once(store, private
 
 async def test_writing_goes_on_after_the_store_has_lost_its_data(store, private_redis):
     writes = Journal(store, 60)
-    writes.add(Increment("sum", "n", 1, 60))
+    writes.add(("sum", {"n": 1}, 60))
     await writes.flush()
     private_redis.client.flushall()
-    writes.add(*(Increment("sum", str(number), 1, 60) for number in range(1200)))
+    writes.add(*((f"sum {number}", {"n": 1}, 60) for number in range(1200)))
     await writes.close()
-    assert await store.batch(Counters("sum")) == [{str(number): 1 for number in range(1200)}]
+    assert await store.batch(*(Counters(f"sum {number}") for number in range(1200))) == [{"n": 1}] * 1200
 
 
 async def test_counts_that_cannot_be_written_at_shutdown_are_logged(store, private_redis, monkeypatch, caplog):
     monkeypatch.setattr(journal, "CLOSING_SECONDS", 0.1)
     private_redis.stop()
     writes = Journal(store, 60)
-    writes.add(Increment("sum", "n", 7, 60))
+    writes.add(("sum", {"n": 7}, 60))
     await writes.close()
     assert "sum n +7" in caplog.text
 

@@ -128,4 +128,4 @@ def read_file(file: File, param: str, embedded: Embedded) -> Media:
 def _data_or_url(kind: MediaKind, source: str, param: str, embedded: Embedded, mime_type: str | None) -> Media:
     if ":" in source[:16]:
         return media.from_url(kind, source, param, embedded, mime_type)
-    return media.from_data(kind, source, param, mime_type)
+    return media.from_data(kind, source, param, embedded, mime_type)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from adapters.core.events import (
     CallDelta,
@@ -33,7 +34,8 @@ class Draft:
     text: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: list[tuple[Json, list[str]]] = field(default_factory=list)
-    media: list[MediaOutput] = field(default_factory=list)
+    images: list[MediaOutput] = field(default_factory=list)
+    speech: list[MediaOutput] = field(default_factory=list)
     logprobs: list[Json] = field(default_factory=list)
     closing: Json = field(default_factory=dict)
     """The SDK's accumulator would join or reject these if they came twice."""
@@ -48,7 +50,7 @@ class Draft:
         elif type(event) is CallDelta:
             self.calls[event.index][1].append(event.arguments)
         elif type(event) is MediaOutput:
-            self.media.append(event)
+            (self.speech if event.mime_type.startswith("audio/") else self.images).append(event)
         elif type(event) is Logprobs:
             self.logprobs += event.tokens
         elif type(event) is Citation:
@@ -81,7 +83,7 @@ class ChatWriter(Writer):
         reply: Json = {**self._head, "object": "chat.completion"}
         for event in events:
             if isinstance(event, Totals):
-                reply |= {"choices": sorted(choices, key=lambda choice: choice["index"]), **_totals(event)}
+                reply |= {"choices": sorted(choices, key=itemgetter("index")), **_totals(event)}
                 continue
             if (draft := self._drafts.get(event.choice)) is None:
                 draft = self._drafts[event.choice] = Draft()
@@ -151,10 +153,10 @@ class ChatWriter(Writer):
         for call, pieces in draft.calls:
             call["function"]["arguments"] = "".join(pieces)
             message.setdefault("tool_calls", []).append(call)
-        if images := [each for each in draft.media if not each.mime_type.startswith("audio/")]:
-            message["images"] = [_image(image, index) for index, image in enumerate(images)]
-        if speech := [each for each in draft.media if each.mime_type.startswith("audio/")]:
-            data = join_audio(speech, as_wav=self._wants_wav)
+        if draft.images:
+            message["images"] = [_image(image, index) for index, image in enumerate(draft.images)]
+        if draft.speech:
+            data = join_audio(draft.speech, as_wav=self._wants_wav)
             message["audio"] = {
                 "id": self._head["id"],
                 "data": data,

@@ -83,4 +83,4 @@ def _document(block: DocumentBlock, param: str, conversation: Conversation) -> l
 def _media(kind: MediaKind, source: DataSource | UrlSource, param: str, embedded: Embedded) -> Media:
     if source["type"] == "url":
         return media.from_url(kind, source["url"], param, embedded)
-    return media.from_data(kind, source["data"], param, source["media_type"])
+    return media.from_data(kind, source["data"], param, embedded, source["media_type"])

@@ -46,7 +46,7 @@ class Transcript:
             self._add_message("user", [ToolResult(item["call_id"], output)])
         elif kind == "image_generation_call" and item.get("result"):
             mime_type = f"image/{item.get('output_format') or 'png'}"
-            self._assistant().parts.append(media.from_data("image", item["result"], param, mime_type))
+            self._assistant().parts.append(media.from_data("image", item["result"], param, self._embedded, mime_type))
 
     def _assistant(self) -> Message:
         if self._turn is None:

@@ -51,6 +51,8 @@ def sign_calls(plan: Plan) -> None:
         return
     unsigned = set()
     for turn in plan.turns:
+        if turn.role != "assistant":
+            continue
         first = None
         for part in turn.parts:
             if type(part) is not ToolCall:
@@ -93,13 +95,13 @@ def thinking_config(plan: Plan) -> Json:
 
 
 def _contents(plan: Plan) -> list[Json]:
-    contents = []
+    contents, moves_media = [], not (plan.is_only_words or plan.profile.media_in_results)
     for turn in plan.turns:
         parts: list[Json] = []
         for part in turn.parts:
             parts.append(_part(part, plan))
         contents.append({"role": "model" if turn.role == "assistant" else "user", "parts": parts})
-        if turn.role == "tool" and not plan.profile.media_in_results and (shown := turn.result_media()):
+        if moves_media and (shown := turn.result_media()):
             contents.append({"role": "user", "parts": [_part(part, plan) for part in shown]})
     return contents
 
@@ -137,7 +139,7 @@ def _response(answer: Answer, plan: Plan) -> Json:
     }
     if plan.profile.call_ids:
         response["id"] = answer.call.id
-    if plan.profile.media_in_results and (media := answer.media):
+    if not plan.is_only_words and plan.profile.media_in_results and (media := answer.media):
         response["parts"] = [_media(part) for part in media]
     return response
 

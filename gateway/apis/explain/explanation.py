@@ -40,7 +40,7 @@ async def explain(
     api = api_of(flatten(body), named, fronts)
     dialogue = await driver.open(context, fronts[api], body)
     route, calls = dialogue.route, dialogue.calls()
-    target, *others = dict.fromkeys(route.targets)
+    target, *others = route.targets
     try:
         attempt = await driver.pipeline.prepare(context, route, calls[0], target)
     except ApiError as error:

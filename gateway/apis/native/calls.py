@@ -11,12 +11,12 @@ from adapters.providers.gemini.passthrough import protected
 from adapters.providers.meter import Meter
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
+from gateway.guard.headers import vetted_headers
 from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.pipeline.call import AFFINITY_CHARACTERS
 from gateway.pipeline.relay import RelayedAttempt
 from gateway.routing.router import Route
 from gateway.vertex.client import Outbound
-from gateway.vertex.headers import vetted_headers
 from gateway.vertex.targets import Target
 
 MAX_BATCH = 250
@@ -39,7 +39,7 @@ class GoogleCall(Call[bytes]):
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[bytes]:
         body = protected(self.body, self.protections_at(target)) if self.protections_at else self.body
-        outbound = Outbound(self.url(target), body, vetted_headers(self.context.header))
+        outbound = Outbound(self.url(target), body, vetted_headers(self.context))
         return RelayedAttempt(outbound, self.meter(), self.body, stream=self.stream)
 
     def affinity(self) -> bytes | None:

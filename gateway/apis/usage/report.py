@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from adapters.core.jsonio import Json
 from gateway.auth.keys import Caller
-from gateway.billing.ledger import DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
+from gateway.billing.ledger import COUNTS, DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
 from gateway.billing.periods import DAY, period_end, timestamp
 from gateway.settings.keys import Period
 from gateway.store import Counters, Range, Store, Trim
@@ -46,10 +46,6 @@ class Report(TypedDict):
     object: Literal["list"]
     data: list[UsageRow]
     budgets: list[BudgetRow]
-
-
-COLUMNS = list(UsageRow.__annotations__)
-COUNTS = COLUMNS[COLUMNS.index("requests") :]
 
 
 async def usage_rows(store: Store, days: range, caller: str | None, now: float) -> list[Json]:
@@ -94,7 +90,7 @@ async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[Budg
 
 def as_csv(rows: list[Json]) -> bytes:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS)
+    writer = csv.DictWriter(text, list(UsageRow.__annotations__))
     writer.writeheader()
     for row in rows:
         cost = "unknown" if row["cost"] is None else f"{row['cost']:.9f}"

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from gateway.context import RequestContext
+
 SLICE_SECONDS = 0.05
 GAP_SECONDS = 0.002
 """Long enough for the several rounds of the loop that a probe or a new connection takes."""
@@ -19,8 +21,9 @@ class Turns:
         """When each caller last used up a slice. The longer ago, the sooner its turn."""
         self._waiting: dict[str, asyncio.Event] = {}
 
-    async def take(self, caller: str) -> None:
-        """Await it before work that may be slow. It waits only if this round's slice is used up."""
+    async def take(self, context: RequestContext) -> None:
+        """Await it before each step whose time grows with the request. It waits only if this slice is used up."""
+        caller = context.caller.name
         while self._began is not None and time.monotonic() - self._began >= SLICE_SECONDS:
             await self._waiting.setdefault(caller, asyncio.Event()).wait()
         if self._began is None:
