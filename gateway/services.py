@@ -102,9 +102,10 @@ class Services:
 
     async def _sweep(self) -> None:
         while True:
-            await asyncio.sleep(SWEEP_SECONDS)
+            self.metrics.measure()
             self.media.expire()
             self.lifecycle.end_stalled_bodies()
+            await asyncio.sleep(SWEEP_SECONDS)
 
 
 @asynccontextmanager

@@ -5,17 +5,13 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from adapters.core import jsonio
+from adapters.core import jsonio, limits
 from adapters.core.jsonio import Json
 from adapters.core.limits import (
-    MAX_EMBEDDED_CHARACTERS,
-    MAX_ESCAPES,
     MAX_NESTING,
-    MAX_PARSED_BYTES,
     MAX_VALUES,
     Urls,
     at_most,
-    check_counts,
     too_many,
 )
 
@@ -42,12 +38,12 @@ def read_body(raw: bytes, most_values: int = MAX_VALUES, what: str = "The reques
     if (values := sum(map(len, levels))) > most_values:  # Too high by some keys, but far quicker.
         values = len(jsonio.values_in(body))
     at_most(most_values, values, "JSON values")
-    check_counts(body, values)
+    limits.check_counts(body, values)
     size = 2 * len(raw)
     if len(raw) > LARGE_BODY:
         size = max(text_bytes([body, *jsonio.values_in(body)]), len(raw))
-        if size > max(MAX_PARSED_BYTES, 2 * len(raw)):
-            raise too_many(MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
+        if size > max(limits.MAX_PARSED_BYTES, 2 * len(raw)):
+            raise too_many(limits.MAX_PARSED_BYTES // 4, "characters in texts that hold emoji or other rare characters")
     # orjson makes a float of a long number. At the top level, that is only a knob such as `temperature`.
     has_floats = most_values == MAX_VALUES and float in map(type, chain.from_iterable(levels[2:]))
     return Parsed(body, size + values * BYTES_PER_VALUE, has_floats and jsonio.may_hold_long_number(raw))
@@ -83,7 +79,7 @@ class ValueCounter:
         piece, self._escape = self._escape + piece, b""
         if b"\\" in piece:
             self._escapes += piece.count(b"\\")
-            at_most(MAX_ESCAPES, self._escapes, "backslashes")
+            at_most(limits.MAX_ESCAPES, self._escapes, "backslashes")
             piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
             self._escape = b"\\" if piece.endswith(b"\\") else b""
         if self._in_string and b'"' not in piece:
@@ -113,8 +109,8 @@ class Embedded:
     def count(self, characters: int, values: int) -> None:
         self._characters += characters
         self._values += values
-        if self._characters > MAX_EMBEDDED_CHARACTERS:
-            raise too_many(MAX_EMBEDDED_CHARACTERS, f"characters {_EMBEDDED}")
+        if self._characters > limits.MAX_EMBEDDED_CHARACTERS:
+            raise too_many(limits.MAX_EMBEDDED_CHARACTERS, f"characters {_EMBEDDED}")
         if self._values > MAX_VALUES:
             raise too_many(MAX_VALUES, f"values {_EMBEDDED}")
 

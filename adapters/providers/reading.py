@@ -5,27 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapters.core import events as ev
 from adapters.core.errors import ApiError, bad_reply
-from adapters.core.events import (
-    CallDelta,
-    CallStart,
-    ChoiceEvent,
-    Citation,
-    Finish,
-    FinishReason,
-    Logprobs,
-    MediaOutput,
-    Searched,
-    Signed,
-    TextDelta,
-    ThoughtDelta,
-)
 from adapters.core.jsonio import Json
 from adapters.core.signed import SignedTurn, Slot, mint_call_id
 from adapters.core.usage import Usage
 from adapters.planning import Plan
 
-ABNORMAL: FinishReason = "content_filter"
+ABNORMAL: ev.FinishReason = "content_filter"
 """For an ending that is not known to be a normal one. `length` would invite a client to ask for more."""
 
 
@@ -33,7 +20,7 @@ ABNORMAL: FinishReason = "content_filter"
 class Output:
     """What a reader's choices write to. They do not refer to the reader, so a prompt is freed when its call ends."""
 
-    events: list[ChoiceEvent]
+    events: list[ev.ChoiceEvent]
     """Those that have not been taken yet."""
     written: int = 0
     """Characters, from which to estimate usage."""
@@ -83,7 +70,7 @@ class Choice:
 
     def text(self, text: str, signature: str | None = None) -> None:
         if text:
-            self._output.events.append(TextDelta(string(text), self.index))
+            self._output.events.append(ev.TextDelta(string(text), self.index))
             self._output.written += len(text)
             self.length += len(text)
         if signature:
@@ -96,14 +83,14 @@ class Choice:
 
     def thought(self, text: str) -> None:
         if text:
-            self._output.events.append(ThoughtDelta(string(text), self.index))
+            self._output.events.append(ev.ThoughtDelta(string(text), self.index))
             self._output.written += len(text)
 
     def media(self, mime_type: str, data: str, signature: str | None = None) -> None:
-        self._output.events.append(MediaOutput(string(mime_type), string(data), signature, self.index))
+        self._output.events.append(ev.MediaOutput(string(mime_type), string(data), signature, self.index))
 
     def logprobs(self, tokens: list[Json]) -> None:
-        self._output.events.append(Logprobs(tokens, self.index))
+        self._output.events.append(ev.Logprobs(tokens, self.index))
 
     def block(self, block: Json) -> None:
         self._slots.append({"block": block})
@@ -121,28 +108,28 @@ class Choice:
             slot["signature"] = string(signature)
         self._slots.append(slot)
         name = self._client_names.get(string(name), name)
-        self._output.events.append(CallStart(self.calls, slot["call"], name, signature, self.index))
+        self._output.events.append(ev.CallStart(self.calls, slot["call"], name, signature, self.index))
         self.calls += 1
         return slot
 
     def arguments(self, text: str) -> None:
         """More of the last call's arguments."""
-        self._output.events.append(CallDelta(self.calls - 1, string(text), self.index))
+        self._output.events.append(ev.CallDelta(self.calls - 1, string(text), self.index))
         self._output.written += len(text)
 
     def searched(self, queries: list[str]) -> None:
-        self._output.events.append(Searched([string(query) for query in queries], self.index))
+        self._output.events.append(ev.Searched([string(query) for query in queries], self.index))
 
     def cite(self, url: str, title: str | None, start: int, end: int) -> None:
         start, end = (min(max(int(at), 0), self.length) for at in (start, end))
-        self._output.events.append(Citation(string(url), string(title or ""), start, max(start, end), self.index))
+        self._output.events.append(ev.Citation(string(url), string(title or ""), start, max(start, end), self.index))
 
-    def finish(self, reason: FinishReason, extras: dict[str, Json]) -> None:
+    def finish(self, reason: ev.FinishReason, extras: dict[str, Json]) -> None:
         if self._is_signed:
-            self._output.events.append(Signed(SignedTurn(self._family, self._slots), self._anchor, self.index))
+            self._output.events.append(ev.Signed(SignedTurn(self._family, self._slots), self._anchor, self.index))
         if reason in ("stop", "tool_calls"):
             reason = "tool_calls" if self.calls else "stop"
-        self._output.events.append(Finish(reason, extras, self.index))
+        self._output.events.append(ev.Finish(reason, extras, self.index))
 
 
 def string(value: Any) -> str:

@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from gateway.cli.options import Config, Demo
-from gateway.server.collector import collect_seldom
-from gateway.server.heap import tune_malloc
+from gateway.server.heap import collect_seldom, tune_malloc
 from gateway.settings.source import Source
 
 

@@ -13,7 +13,7 @@ from adapters.core.conversation import Conversation, Message, ToolCall
 from adapters.core.events import Signed
 from adapters.core.signed import ANCHOR, SignedTurn
 from gateway.context import Hold
-from gateway.settings.root import ContinuitySettings
+from gateway.settings.records import ContinuitySettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
 from gateway.store.eviction import Cap

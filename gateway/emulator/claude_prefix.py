@@ -101,14 +101,14 @@ def input_usage(exchange: Exchange, model: Claude, links: list[Link]) -> Json:
     for link in (link for index in marks for link in links[max(0, index - LOOK_BACK) : index + 1]):
         expires, life = cache.get(key := (*scope, link.digest), (0, 0))
         if expires > now:
-            cache.put(key, (now + life, life))
+            cache[key] = now + life, life
             read = max(read, link.tokens)
     written, covered = dict.fromkeys(SECONDS, 0), read
     for link in (links[index] for index in marks):
         if link.ttl and link.tokens > covered:
             written[link.ttl] += link.tokens - covered
             covered = link.tokens
-            cache.put((*scope, link.digest), (now + SECONDS[link.ttl], SECONDS[link.ttl]))
+            cache[*scope, link.digest] = now + SECONDS[link.ttl], SECONDS[link.ttl]
     return {
         "input_tokens": links[-1].tokens - covered,
         "cache_read_input_tokens": read,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from gateway.emulator import author, media, models, signing
+from gateway.emulator import author, media, models, signing, wire
 from gateway.emulator.author import Prompt
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.wire import (
@@ -14,12 +14,8 @@ from gateway.emulator.wire import (
     Exchange,
     Json,
     Refusal,
-    as_text,
     new_id,
-    pieces,
-    plain,
     require,
-    sse,
     stream,
     tokens,
 )
@@ -79,11 +75,11 @@ def serve(exchange: Exchange) -> Answer:
     match exchange.method, exchange.verb:
         case "DELETE", "":
             del exchange.state.interactions[exchange.interaction]
-            return plain({})
+            return wire.plain({})
         case "POST", "cancel":
             require(interaction.remaining, "Only an interaction that is still running can be cancelled.")
             interaction.cancelled = True
-            return plain(interaction.view(finished=False))
+            return wire.plain(interaction.view(finished=False))
         case "GET", "" if exchange.query.get("stream") == "true":
             last = exchange.query.get("last_event_id", "0")
             require(last.isdecimal(), "Invalid last_event_id.")
@@ -92,7 +88,7 @@ def serve(exchange: Exchange) -> Answer:
             view = interaction.view(finished=not interaction.remaining)
             if "steps" in view:
                 view["steps"].insert(0, {"type": "user_input", "content": [{"type": "text", "text": interaction.said}]})
-            return plain(view)
+            return wire.plain(view)
     raise Refusal("Method not found.", 404)
 
 
@@ -121,14 +117,14 @@ def _create(exchange: Exchange) -> Answer:
     usage["total_tokens"] = count + usage["total_output_tokens"] + usage["total_thought_tokens"]
     interaction.outcome = _spoiled(outcome, prompt.directives.get("fail"))
     if body.get("store") is not False:
-        state.interactions.put(name, interaction)
+        state.interactions[name] = interaction
     state.counts["interactions_created"] += 1
     state.tally("interactions_by_input", prompt.said)
     if body.get("stream"):
         return stream(_frames(interaction, after=0))
     if body.get("background"):
-        return plain({"id": name, "status": "in_progress", "object": "interaction"})
-    answer = plain(interaction.view(finished=True))
+        return wire.plain({"id": name, "status": "in_progress", "object": "interaction"})
+    answer = wire.plain(interaction.view(finished=True))
     answer.wait = seconds
     return answer
 
@@ -290,7 +286,7 @@ def _frames(interaction: Interaction, after: int) -> Iterator[bytes | float]:
         if isinstance(event, float):
             yield event
         elif (number := number + 1) > after:
-            yield sse({"event_type": event[0], "event_id": str(number), **event[1]}, event[0])
+            yield wire.sse({"event_type": event[0], "event_id": str(number), **event[1]}, event[0])
     yield b"event: done\ndata: [DONE]\n\n"
 
 
@@ -319,6 +315,6 @@ def _deltas(step: Json) -> Iterator[Json]:
         yield {"type": "thought_summary", "content": step["summary"][0]}
         yield {"type": "thought_signature", "signature": step["signature"]}
     elif step["type"] == "function_call":
-        yield {"type": "arguments_delta", "arguments": as_text(step["arguments"])}
+        yield {"type": "arguments_delta", "arguments": wire.as_text(step["arguments"])}
     for block in step.get("content", ()):
-        yield from ([block | {"text": piece} for piece in pieces(block["text"])] if "text" in block else [block])
+        yield from ([block | {"text": piece} for piece in wire.pieces(block["text"])] if "text" in block else [block])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from gateway.emulator import author, gemini, gemini_checks, models, proto, signing
+from gateway.emulator import author, gemini, gemini_checks, models, proto, signing, wire
 from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.media import MEDIA_TOKENS
@@ -15,12 +15,8 @@ from gateway.emulator.wire import (
     Exchange,
     Json,
     Refusal,
-    as_text,
     new_id,
-    pieces,
-    plain,
     require,
-    sse,
     stream,
     tokens,
 )
@@ -57,7 +53,7 @@ def serve(exchange: Exchange) -> Answer:
         | ({} if isinstance(model, Gemini) else {"matched_stop": reply.stopped_at})
         for index, message in enumerate(messages)
     ]
-    return plain(common | {"object": "chat.completion", "choices": choices, "usage": usage})
+    return wire.plain(common | {"object": "chat.completion", "choices": choices, "usage": usage})
 
 
 def _model(exchange: Exchange) -> Gemini | Open:
@@ -181,7 +177,7 @@ def _message(body: Json, model: Gemini | Open, reply: Reply, shows_thought: bool
         {
             "id": new_id("call_"),
             "type": "function",
-            "function": {"name": name, "arguments": as_text(arguments)},
+            "function": {"name": name, "arguments": wire.as_text(arguments)},
         }
         for name, arguments in reply.calls
     ]
@@ -221,18 +217,18 @@ def _usage(exchange: Exchange, model: Gemini | Open, read: int, written: int, th
 def _events(common: Json, messages: list[Json], finish: str, usage: Json) -> Iterator[bytes]:
     for index, message in enumerate(messages):
         deltas: list[Json] = [
-            {key: piece} for key in ("reasoning_content", "content") for piece in pieces(message.get(key) or "")
+            {key: piece} for key in ("reasoning_content", "content") for piece in wire.pieces(message.get(key) or "")
         ]
         for position, call in enumerate(message.get("tool_calls") or ()):
-            first, *rest = pieces(call["function"]["arguments"])
+            first, *rest = wire.pieces(call["function"]["arguments"])
             parts = [call | {"function": call["function"] | {"arguments": first}}]
             parts += [{"function": {"arguments": piece}} for piece in rest]
             deltas += [{"tool_calls": [part | {"index": position}]} for part in parts]
         for delta in deltas:
-            yield sse(
+            yield wire.sse(
                 common | {"choices": [{"index": index, "delta": {"role": "assistant"} | delta, "logprobs": None}]}
             )
         last = {key: message[key] for key in ("role", "extra_content") if key in message}
         closing: Json = {"choices": [{"index": index, "delta": last, "finish_reason": finish, "logprobs": None}]}
-        yield sse(common | closing | ({"usage": usage} if message is messages[-1] else {}))
+        yield wire.sse(common | closing | ({"usage": usage} if message is messages[-1] else {}))
     yield b"data: [DONE]\n\n"

@@ -1,13 +1,16 @@
 """All that the emulator remembers. Every part has a bound, so that soak runs can use it."""
 
-from collections import Counter, OrderedDict, deque
-from typing import Any, TypeVar
+from collections import Counter, deque
+from typing import Any
+
+from cachetools import FIFOCache
 
 from gateway.emulator.script import Script
 
 MAX_REQUESTS = 1000
 MAX_REQUEST_BYTES = 32 << 20
 MAX_ENTRIES = 20_000
+TALLIES = ("by_location", "by_status", "interactions_by_input")
 COUNTS = (
     "requests",
     "disconnects",
@@ -17,19 +20,6 @@ COUNTS = (
     "tokens_issued",
 )
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-
-
-class Recent(OrderedDict[Key, Value]):
-    """A mapping that forgets the entry written longest ago."""
-
-    def put(self, key: Key, value: Value) -> None:
-        self[key] = value
-        self.move_to_end(key)
-        if len(self) > MAX_ENTRIES:
-            self.popitem(last=False)
-
 
 class State:
     def __init__(self) -> None:
@@ -38,11 +28,9 @@ class State:
         self.request_bytes = 0
         self.open_streams = 0
         self.counts = Counter(dict.fromkeys(COUNTS, 0))
-        self.tallies: dict[str, Recent[str, int]] = {
-            name: Recent() for name in ("by_location", "by_status", "interactions_by_input")
-        }
-        self.prompt_cache: Recent[tuple[str, str, bytes], tuple[float, int]] = Recent()
-        self.interactions: Recent[str, Any] = Recent()
+        self.tallies = {name: FIFOCache[str, int](MAX_ENTRIES) for name in TALLIES}
+        self.prompt_cache = FIFOCache[tuple[str, str, bytes], tuple[float, int]](MAX_ENTRIES)
+        self.interactions = FIFOCache[str, Any](MAX_ENTRIES)
 
     def record(self, entry: dict[str, Any]) -> None:
         self.counts["requests"] += 1
@@ -54,7 +42,7 @@ class State:
 
     def tally(self, name: str, key: str) -> None:
         tally, key = self.tallies[name], key[:200]
-        tally.put(key, tally.get(key, 0) + 1)
+        tally[key] = tally.get(key, 0) + 1
 
     def stats(self) -> dict[str, Any]:
         tallies = {name: dict(tally) for name, tally in self.tallies.items()}

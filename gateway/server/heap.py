@@ -1,4 +1,4 @@
-"""Gives memory back to the system after large requests. glibc would keep it, in case of more."""
+"""The garbage collector and malloc, set for a server. glibc would keep what large requests took, in case of more."""
 
 import ctypes
 import gc
@@ -7,6 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+OBJECTS_PER_COLLECTION = 50_000
+OBJECTS_PER_TIDY = 5000
+TIDIES_PER_FULL_COLLECTION = 10
 GROWTH_BYTES = 4 * 1024 * 1024
 WORKING_BYTES_PER_BYTE_HELD = 8
 QUIET_TRIM_SECONDS = 10
@@ -23,6 +26,24 @@ def tune_malloc() -> None:
         # By default, blocks of up to 32 MB come from the heap, where the holes between them can double its size.
         _glibc.mallopt(_M_MMAP_THRESHOLD, 8 * 1024 * 1024)
         _glibc.mallopt(_M_TRIM_THRESHOLD, 32 * 1024 * 1024)
+
+
+def collect_seldom() -> None:
+    """Imports and parsed prompts make thousands of objects that are not garbage. Looking through them is slow."""
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+
+
+def freeze() -> None:
+    """What exists once the server has started stays for good, so no collection need visit it."""
+    gc.freeze()
+    collect_seldom()
+
+
+def tidy() -> None:
+    """Call it between requests, when no prompt is being parsed. Failed calls leave cycles, which should not pile up."""
+    young, _, collections = gc.get_count()
+    if young > OBJECTS_PER_TIDY:
+        gc.collect(2 if collections >= TIDIES_PER_FULL_COLLECTION else 1)
 
 
 class Heap:

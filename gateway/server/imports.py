@@ -2,11 +2,14 @@
 
 import os
 import sys
+from pathlib import Path
 
 
-def prepare_imports() -> None:
-    """Call it before the libraries are imported."""
+def prepare_imports(metrics_folder: Path | None = None) -> None:
+    """Call it before the libraries are imported. Several workers pool their metrics in a folder."""
     # httpx would load its own command line, and with it rich, click and pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    # If it is left over from another server, prometheus-client would keep every value in files there.
-    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
+    os.environ["PROMETHEUS_DISABLE_CREATED_SERIES"] = "true"
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # It may be left over from another server.
+    if metrics_folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(metrics_folder)

@@ -31,7 +31,11 @@ def supervise(
 ) -> None:
     """Keep the workers running until a signal comes, then give them `stop_seconds` to drain."""
 
-    def start() -> BaseProcess:
+    def start(dead: BaseProcess | None = None) -> BaseProcess:
+        if dead:
+            from prometheus_client.multiprocess import mark_process_dead
+
+            mark_process_dead(dead.pid, metrics)  # type: ignore[no-untyped-call]
         ours, theirs = multiprocessing.Pipe()
         with theirs:
             arguments = (theirs, listener, operations, metrics)
@@ -49,7 +53,7 @@ def supervise(
     try:
         while not signals:
             if time.monotonic() - checked > RESTART_SECONDS:
-                workers, checked = [worker if worker.is_alive() else start() for worker in workers], time.monotonic()
+                workers, checked = [each if each.is_alive() else start(each) for each in workers], time.monotonic()
             time.sleep(TICK_SECONDS)
     finally:
         listener.close()  # Or it would queue connections that no worker will accept.
@@ -72,14 +76,14 @@ def _feed(pipe: Connection, gateway: "Services") -> None:
 
 
 def _work(pipe: Connection, listener: socket.socket, operations: socket.socket | None, metrics: Path) -> None:
-    prepare_imports()
+    prepare_imports(metrics)
     tune_malloc()
     with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
         from gateway.server.worker import Worker
         from gateway.services import Services
 
         gateway = Services(*pipe.recv(), reloads=False)
-        worker = Worker(gateway, operations, metrics)
+        worker = Worker(gateway, operations)
         pipe.send("ready")
         gateway.keyring.keys = pipe.recv()
         threading.Thread(target=_follow, args=(pipe, gateway.keyring), name="keys", daemon=True).start()

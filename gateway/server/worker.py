@@ -7,7 +7,6 @@ import signal
 import socket
 import time
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from types import FrameType
 from typing import Any, cast
 
@@ -15,9 +14,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from gateway.app import create_app, create_operations_app
-from gateway.server.collector import freeze, tidy
 from gateway.server.connection import Connection
-from gateway.server.heap import Heap
+from gateway.server.heap import Heap, freeze, tidy
 from gateway.services import Services
 
 IDLE_CONNECTION_SECONDS = 650  # Longer than Google's load balancer keeps one, which is 620.
@@ -31,25 +29,19 @@ log = logging.getLogger(__name__)
 
 
 class Worker(uvicorn.Server):
-    def __init__(self, gateway: Services, operations: socket.socket | None, metrics_folder: Path | None = None) -> None:
+    def __init__(self, gateway: Services, operations: socket.socket | None) -> None:
         self._gateway = gateway
         self._limits = gateway.settings.limits
         self._operations_socket = operations
         self._operations = _Unsignalled(
             _config(create_operations_app(gateway), lifespan="off", timeout_graceful_shutdown=1)
         )
-        self._metrics_folder = metrics_folder
         self._interrupts = 0
         super().__init__(_config(create_app(gateway), timeout_lame_duck=self._limits.drain_delay_seconds))
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         with self._gateway.recorder.exporting(log_requests=self._gateway.settings.log_requests):
             super().run(sockets)
-
-    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        folder = self._metrics_folder
-        async with self._gateway.metrics.shared_through(folder) if folder else nullcontext():
-            await super().serve(sockets)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

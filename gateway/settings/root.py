@@ -7,7 +7,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PositiveFloat,
     PositiveInt,
     SecretStr,
     StringConstraints,
@@ -19,7 +18,7 @@ from gateway.settings.limits import Limits
 from gateway.settings.media import MediaSettings
 from gateway.settings.placeholders import is_placeholder
 from gateway.settings.prices import Price
-from gateway.settings.responses import ResponsesSettings
+from gateway.settings.records import ContinuitySettings, ResponsesSettings
 from gateway.settings.routing import Alias, Location, ProfileSettings, Project, Retries
 from gateway.settings.section import Section
 from gateway.settings.tasks import TaskSettings
@@ -49,12 +48,6 @@ Origin = Annotated[
 LabelName = Annotated[str, StringConstraints(pattern=r"^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$", max_length=63)]
 LabelValue = Annotated[str, StringConstraints(pattern=r"^[\p{Ll}\p{Lo}\p{N}_-]*$", max_length=63)]
 CallerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,63}$")]
-
-
-class ContinuitySettings(Section):
-    days: PositiveFloat = 7
-    store_mb: PositiveFloat = 1024
-    cache_mb: Annotated[float, Field(ge=0)] = 32
 
 
 class Settings(Section):

@@ -1,12 +1,13 @@
 """What the gateway counts. Every label comes from a bounded set, whatever clients send."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import os
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from adapters.core.errors import ApiError
 from gateway.auth.keys import Keyring
@@ -15,9 +16,9 @@ from gateway.guard.load import Load
 from gateway.routing.router import Router
 from gateway.settings.root import Settings
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
-from gateway.telemetry.sharing import HEALTHY, RELOAD_FAILED, SharedFolder, Snapshot, render, snapshot
 from gateway.vertex.targets import Target
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MAX_ERROR_CODES = 128
 _TARGET = ("model", "location")
 _CALL = ("gen_ai_operation_name", "gen_ai_provider_name", "gen_ai_request_model", "gen_ai_response_model", "location")
@@ -35,21 +36,24 @@ class Metrics:
     """Each counter and histogram is kept as a function from its labels to its series, which is quicker to look up."""
 
     def __init__(self, settings: Settings, router: Router, load: Load, keyring: Keyring) -> None:
-        self.totals = CollectorRegistry()
-        self._router, self._load, self._keyring = router, load, keyring
+        self._registry = CollectorRegistry()
+        self._router = router
         self._codes: set[str] = set()
-        self._shared: SharedFolder | None = None
+        self._targets: set[tuple[str, str]] = set()
         # With no locations configured, a native path may name any.
         self._locations = {"global", *settings.locations}
         self._locations.update(place.location for alias in settings.models.values() for place in alias.targets)
         self._locations.update(place for model in router.catalog.listed("") for place in model.profile.locations or ())
 
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
-            return cache(Counter(name, meaning, labels, registry=self.totals).labels)
+            return cache(Counter(name, meaning, labels, registry=self._registry).labels)
+
+        def gauge(name: str, meaning: str, mode: Any, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, registry=self._registry, multiprocess_mode=mode)
 
         def histogram(name: str, meaning: str, first: float, doublings: int, *labels: str) -> Callable[..., Histogram]:
             buckets = [first * 2**step for step in range(doublings + 1)]
-            return cache(Histogram(name, meaning, labels, buckets=buckets, registry=self.totals).labels)
+            return cache(Histogram(name, meaning, labels, buckets=buckets, registry=self._registry).labels)
 
         self._requests = counter(
             "gateway_requests_total", "Requests that have ended.", "operation", "model", "status", "error_type"
@@ -71,9 +75,19 @@ class Metrics:
         self._tasks = counter("gateway_tasks_finished_total", "Background tasks that have ended.", "status")
         self._evictions = counter("gateway_store_evictions_total", "Conversations evicted from a full store.", "kind")
         meaning = "Turns whose signed thinking was lost or rejected."
-        self._misses = Counter("gateway_continuity_misses_total", meaning, registry=self.totals)
+        self._misses = Counter("gateway_continuity_misses_total", meaning, registry=self._registry)
         meaning = "Log lines that standard output did not take."
-        self.dropped_lines = Counter("gateway_log_lines_dropped_total", meaning, registry=self.totals)
+        self.dropped_lines = Counter("gateway_log_lines_dropped_total", meaning, registry=self._registry)
+        meaning = "0 from a cool-down until a probe succeeds."
+        self._healthy = gauge("gateway_target_healthy", meaning, "livemin", *_TARGET)
+        meaning = "1 while the settings file has a mistake, or cannot be read."
+        self._gauges: dict[Gauge, Callable[[], float]] = {
+            gauge("gateway_requests_in_flight", "Requests being served.", "livesum"): lambda: len(load.requests),
+            gauge("gateway_request_bytes_in_flight", "The memory that they hold.", "livesum"): lambda: load.bytes,
+            gauge("gateway_asyncio_tasks", "Live asyncio tasks.", "livesum"): lambda: len(asyncio.all_tasks()),
+            gauge("gateway_workers", "Worker processes that are running.", "livesum"): lambda: 1,
+            gauge("gateway_settings_reload_failed", meaning, "livemax"): lambda: keyring.keys.reload_failed,
+        }
         # A rate misses a series' first step, so these begin at zero.
         self._tasks("completed"), self._tasks("failed"), self._evictions("responses"), self._evictions("thinking")
 
@@ -108,19 +122,23 @@ class Metrics:
     def evicted(self, kind: str, conversations: int) -> None:
         self._evictions(kind).inc(conversations)
 
+    def measure(self) -> None:
+        """Set the gauges. Call it often, as another worker may be the one that is scraped."""
+        for gauge, value in self._gauges.items():
+            gauge.set(value())
+        targets = self._router.known_targets
+        self._targets.update(map(self._target_labels, targets))
+        cooling = {self._target_labels(target) for target in targets if target.cool_until}
+        for labels in self._targets:
+            self._healthy.labels(*labels).set(labels not in cooling)
+
     async def scrape(self) -> bytes:
         """Every worker's metrics, in Prometheus's text format."""
-        if self._shared:
-            return await asyncio.to_thread(render, await self._shared.gather())
-        gauges = self._gauges()
-        return await asyncio.to_thread(lambda: render([snapshot(self.totals) + gauges]))
-
-    @asynccontextmanager
-    async def shared_through(self, folder: Path) -> AsyncIterator[None]:
-        """Join the other workers that use this folder."""
-        self._shared = SharedFolder(folder, self.totals, self._gauges)
-        async with self._shared.publishing():
-            yield
+        self.measure()
+        workers: Any = MultiProcessCollector
+        return await asyncio.to_thread(
+            generate_latest, workers(None) if SHARED_FOLDER in os.environ else self._registry
+        )
 
     def _record_charge(self, charge: Charge, asked: tuple[str, ...], served: tuple[str, ...]) -> None:
         usage, call = charge.usage, (*asked, *served)
@@ -143,18 +161,3 @@ class Metrics:
         if len(self._codes) < MAX_ERROR_CODES:
             self._codes.add(code)
         return code if code in self._codes else "other"
-
-    def _gauges(self) -> Snapshot:
-        now, load, keys = CollectorRegistry(), self._load, self._keyring.keys
-        healthy = Gauge(HEALTHY, "0 from a cool-down until a probe succeeds.", _TARGET, registry=now)
-        for target in sorted(self._router.known_targets, key=lambda target: target.cool_until):  # The worst last.
-            healthy.labels(*self._target_labels(target)).set(not target.cool_until)
-        for name, meaning, value in (
-            ("gateway_requests_in_flight", "Requests being served.", len(load.requests)),
-            ("gateway_request_bytes_in_flight", "The memory that they hold.", load.bytes),
-            ("gateway_asyncio_tasks", "Live asyncio tasks.", len(asyncio.all_tasks())),
-            ("gateway_workers", "Worker processes that are running.", 1),
-            (RELOAD_FAILED, "1 while the settings file has a mistake, or cannot be read.", keys.reload_failed),
-        ):
-            Gauge(name, meaning, registry=now).set(value)
-        return snapshot(now)

@@ -85,4 +85,6 @@ def is_refused(url):
 
 def counted(gateway, name, **labels):
     """As `measure`, for a gateway in this process. It needs no key."""
-    return total([each for family in gateway.parts.metrics.totals.collect() for each in family.samples], name, **labels)
+    return total(
+        [each for family in gateway.parts.metrics._registry.collect() for each in family.samples], name, **labels
+    )

@@ -6,7 +6,7 @@ from adapters.core.conversation import Conversation, Message, ToolCall
 from adapters.core.events import Signed
 from adapters.core.signed import SignedTurn, mint_call_id
 from gateway.driver.signatures import SignatureStore, last_anchor
-from gateway.settings.root import ContinuitySettings
+from gateway.settings.records import ContinuitySettings
 
 TURN = SignedTurn("gemini", [{"signature": "s" * 4000}])
 

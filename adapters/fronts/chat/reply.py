@@ -4,20 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from adapters.core.events import (
-    CallDelta,
-    CallStart,
-    ChoiceEvent,
-    Citation,
-    Event,
-    Finish,
-    Logprobs,
-    MediaOutput,
-    Signed,
-    TextDelta,
-    ThoughtDelta,
-    Totals,
-)
+from adapters.core import events as ev
 from adapters.core.jsonio import Json, dumps
 from adapters.core.sse import DONE, frame
 from adapters.fronts.chat.audio import join_audio
@@ -34,26 +21,26 @@ class Draft:
     text: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: list[tuple[Json, list[str]]] = field(default_factory=list)
-    images: list[MediaOutput] = field(default_factory=list)
-    speech: list[MediaOutput] = field(default_factory=list)
+    images: list[ev.MediaOutput] = field(default_factory=list)
+    speech: list[ev.MediaOutput] = field(default_factory=list)
     logprobs: list[Json] = field(default_factory=list)
     closing: Json = field(default_factory=dict)
     """The SDK's accumulator would join or reject these if they came twice."""
 
-    def add(self, event: ChoiceEvent) -> None:
-        if type(event) is TextDelta:
+    def add(self, event: ev.ChoiceEvent) -> None:
+        if type(event) is ev.TextDelta:
             self.text.append(event.text)
-        elif type(event) is ThoughtDelta:
+        elif type(event) is ev.ThoughtDelta:
             self.thoughts.append(event.text)
-        elif type(event) is CallStart:
+        elif type(event) is ev.CallStart:
             self.calls.append((_call(event), []))
-        elif type(event) is CallDelta:
+        elif type(event) is ev.CallDelta:
             self.calls[event.index][1].append(event.arguments)
-        elif type(event) is MediaOutput:
+        elif type(event) is ev.MediaOutput:
             (self.speech if event.mime_type.startswith("audio/") else self.images).append(event)
-        elif type(event) is Logprobs:
+        elif type(event) is ev.Logprobs:
             self.logprobs += event.tokens
-        elif type(event) is Citation:
+        elif type(event) is ev.Citation:
             source = {
                 "url": event.url,
                 "title": event.title,
@@ -61,7 +48,7 @@ class Draft:
                 "end_index": event.end,
             }
             self.closing.setdefault("annotations", []).append({"type": "url_citation", "url_citation": source})
-        elif type(event) is Signed:
+        elif type(event) is ev.Signed:
             self.closing |= _signatures(event)
 
 
@@ -78,26 +65,26 @@ class ChatWriter(Writer):
             self._opening = b'data: %b,"choices":[' % common[:-1]
             self._images: Counter[int] = Counter()
 
-    def plain(self, events: list[Event]) -> Json:
+    def plain(self, events: list[ev.Event]) -> Json:
         choices: list[Json] = []
         reply: Json = {**self._head, "object": "chat.completion"}
         for event in events:
-            if isinstance(event, Totals):
+            if isinstance(event, ev.Totals):
                 reply |= {"choices": sorted(choices, key=itemgetter("index")), **_totals(event)}
                 continue
             if (draft := self._drafts.get(event.choice)) is None:
                 draft = self._drafts[event.choice] = Draft()
-            if type(event) is Finish:
+            if type(event) is ev.Finish:
                 logprobs = {"content": draft.logprobs, "refusal": None} if draft.logprobs else None
                 choices.append({**_ending(event, "message", self._message(draft)), "logprobs": logprobs})
             else:
                 draft.add(event)
         return reply
 
-    def stream(self, events: list[Event]) -> bytes:
+    def stream(self, events: list[ev.Event]) -> bytes:
         frames = []
         for event in events:
-            if isinstance(event, Totals):
+            if isinstance(event, ev.Totals):
                 if self._wants_usage:
                     frames.append(frame({**self._head, "choices": [], **_totals(event)}))
                 frames.append(DONE)
@@ -113,28 +100,28 @@ class ChatWriter(Writer):
         choice.setdefault("finish_reason", None)
         return b"%b%b]}\n\n" % (self._opening, dumps(choice))
 
-    def _streamed(self, event: ChoiceEvent) -> Json | None:
+    def _streamed(self, event: ev.ChoiceEvent) -> Json | None:
         delta: Json
-        if type(event) is TextDelta:
+        if type(event) is ev.TextDelta:
             delta = {"content": event.text}
-        elif type(event) is ThoughtDelta:
+        elif type(event) is ev.ThoughtDelta:
             delta = {"reasoning_content": event.text}
-        elif type(event) is CallStart:
+        elif type(event) is ev.CallStart:
             delta = {"tool_calls": [{"index": event.index, **_call(event)}]}
-        elif type(event) is CallDelta:
+        elif type(event) is ev.CallDelta:
             delta = {"tool_calls": [{"index": event.index, "function": {"arguments": event.arguments}}]}
-        elif type(event) is MediaOutput and event.mime_type.startswith("audio/"):
+        elif type(event) is ev.MediaOutput and event.mime_type.startswith("audio/"):
             delta = {"audio": {"data": join_audio([event], as_wav=False)}}
-        elif type(event) is MediaOutput:
+        elif type(event) is ev.MediaOutput:
             delta = {"images": [_image(event, self._images[event.choice])]}
             self._images[event.choice] += 1
-        elif type(event) is Logprobs:
+        elif type(event) is ev.Logprobs:
             return {
                 "index": event.choice,
                 "delta": {},
                 "logprobs": {"content": event.tokens, "refusal": None},
             }
-        elif type(event) is Finish:
+        elif type(event) is ev.Finish:
             return _ending(event, "delta", self._drafts[event.choice].closing)
         else:
             self._drafts[event.choice].add(event)
@@ -166,19 +153,19 @@ class ChatWriter(Writer):
         return message | draft.closing
 
 
-def _call(event: CallStart) -> Json:
+def _call(event: ev.CallStart) -> Json:
     function = {"name": event.name, "arguments": ""}
     return {"id": event.id, "type": "function", "function": function, **_signed(event.signature)}
 
 
-def _signatures(event: Signed) -> Json:
+def _signatures(event: ev.Signed) -> Json:
     if event.turn.family == "claude":
         return {"extra_content": {"anthropic": {"signed_turn": event.turn.token()}}}
     on_text = [slot["signature"] for slot in event.turn.slots if "length" in slot and "signature" in slot]
     return _signed(on_text[-1] if on_text else None)
 
 
-def _image(event: MediaOutput, index: int) -> Json:
+def _image(event: ev.MediaOutput, index: int) -> Json:
     url = f"data:{event.mime_type};base64,{event.data}"
     return {"index": index, "type": "image_url", "image_url": {"url": url}, **_signed(event.signature)}
 
@@ -187,14 +174,14 @@ def _signed(signature: str | None) -> Json:
     return {"extra_content": {"google": {"thought_signature": signature}}} if signature else {}
 
 
-def _ending(event: Finish, key: str, message: Json) -> Json:
+def _ending(event: ev.Finish, key: str, message: Json) -> Json:
     """The extras are on the message as well, because the SDK's stream accumulator drops those of a choice."""
     signatures = message.get("extra_content", {})
     message["extra_content"] = signatures | {name: own | signatures.get(name, {}) for name, own in event.extras.items()}
     return {"index": event.choice, key: message, "finish_reason": event.reason, "extra_content": event.extras}
 
 
-def _totals(totals: Totals) -> Json:
+def _totals(totals: ev.Totals) -> Json:
     usage = totals.usage
     counts: Json = {
         "prompt_tokens": usage.input,

@@ -1,8 +1,7 @@
 """Anthropic's Messages, for models other than Claude."""
 
-from adapters.fronts.messages.defaults import fold_chat_fields
 from adapters.fronts.messages.reply import MessagesWriter
-from adapters.fronts.messages.request import decode
+from adapters.fronts.messages.request import decode, fold_chat_fields
 from adapters.fronts.messages.shapes import MessagesRequest
 
 __all__ = ["MessagesRequest", "MessagesWriter", "decode", "fold_chat_fields"]

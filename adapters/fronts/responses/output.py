@@ -5,20 +5,8 @@ from typing import Any
 
 import orjson
 
+from adapters.core import events as ev
 from adapters.core.errors import ApiError, unsupported
-from adapters.core.events import (
-    CallDelta,
-    CallStart,
-    ChoiceEvent,
-    Citation,
-    Finish,
-    Logprobs,
-    MediaOutput,
-    Searched,
-    Signed,
-    TextDelta,
-    ThoughtDelta,
-)
 from adapters.core.jsonio import Json, read_object
 from adapters.core.sse import frame
 from adapters.fronts.responses.ids import item_id
@@ -67,7 +55,7 @@ class Output:
         self.items: list[Json] = []
         self.hidden_token: str | None = None
         """The turn's signed thinking, unless an item shows it."""
-        self.finish: Finish | None = None
+        self.finish: ev.Finish | None = None
         self._response_id = response_id
         self._toolbox = toolbox
         self._frames = frames
@@ -82,18 +70,18 @@ class Output:
         """Where each of those begins in the whole text."""
         self._searches: list[list[str]] = []
 
-    def add(self, event: ChoiceEvent) -> None:
-        if type(event) is TextDelta:
+    def add(self, event: ev.ChoiceEvent) -> None:
+        if type(event) is ev.TextDelta:
             if self._open != "message":
                 self._begin_message()
             self._pieces.append(event.text)
             self._frames.delta(event.text)
-        elif type(event) is ThoughtDelta:
+        elif type(event) is ev.ThoughtDelta:
             if self._open != "reasoning":
                 self._begin_reasoning()
             self._pieces.append(event.text)
             self._frames.delta(event.text)
-        elif type(event) is CallDelta:
+        elif type(event) is ev.CallDelta:
             self._pieces.append(event.arguments)
             if self._open == "function_call":  # The other kinds can be read only when they are whole.
                 self._frames.delta(event.arguments)
@@ -105,23 +93,23 @@ class Output:
         self._frames = Frames(wanted=False)
         self._end("incomplete")
 
-    def _add_rare(self, event: ChoiceEvent) -> None:
-        if type(event) is CallStart:
+    def _add_rare(self, event: ev.ChoiceEvent) -> None:
+        if type(event) is ev.CallStart:
             self._begin_call(event)
-        elif type(event) is Citation:
+        elif type(event) is ev.Citation:
             self._cite(event)
-        elif type(event) is Logprobs and self._open == "message":
+        elif type(event) is ev.Logprobs and self._open == "message":
             self._parts[-1]["logprobs"] += [_logprob(token) for token in event.tokens]
             self._frames.send("output_text.delta", **self._place, delta="", logprobs=event.tokens)
-        elif type(event) is MediaOutput:
+        elif type(event) is ev.MediaOutput:
             self._add_image(event)
-        elif type(event) is Searched:
+        elif type(event) is ev.Searched:
             self._searches.append(event.queries)
             if self._open != "message":  # Otherwise it waits, so that the message is still open for its citations.
                 self._add_searches()
-        elif type(event) is Signed:
+        elif type(event) is ev.Signed:
             self.hidden_token = event.turn.token()
-        elif type(event) is Finish:
+        elif type(event) is ev.Finish:
             self.finish = event
             self._end("incomplete" if event.reason in CUT_SHORT else "completed")
             self._add_searches()
@@ -157,7 +145,7 @@ class Output:
         self._frames.send("reasoning_summary_part.added", **self._place, part=item["summary"][0])
         self._frames.prepare("reasoning_summary_text.delta", **self._place)
 
-    def _begin_call(self, call: CallStart) -> None:
+    def _begin_call(self, call: ev.CallStart) -> None:
         tool = self._toolbox.get(call.name) or ClientTool("function", call.name)
         named = {"name": tool.name, "namespace": tool.namespace} if tool.namespace else {"name": tool.name}
         if tool.kind == "function":
@@ -168,7 +156,7 @@ class Output:
         else:
             self._begin("tool_search_call", call_id=call.id, execution="client", arguments={})
 
-    def _add_image(self, image: MediaOutput) -> None:
+    def _add_image(self, image: ev.MediaOutput) -> None:
         kind, _, subtype = image.mime_type.partition("/")
         if kind != "image":
             raise unsupported(f"A response cannot hold {kind}. Use /v1/chat/completions for this model.", "model")
@@ -183,7 +171,7 @@ class Output:
             self._end()
         self._searches = []
 
-    def _cite(self, citation: Citation) -> None:
+    def _cite(self, citation: ev.Citation) -> None:
         if not self._parts:
             return
         number = bisect_right(self._starts, citation.start, hi=len(self._parts)) - 1

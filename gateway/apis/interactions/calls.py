@@ -127,16 +127,16 @@ class Launch(Call[Json]):
 class About(Call[Output]):
     """A call about an interaction that exists."""
 
-    method, verb = "GET", ""
-
-    def __init__(self, record: TaskRecord, query: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, record: TaskRecord, query: dict[str, str] | None = None, method: str = "GET", verb: str = ""
+    ) -> None:
         assert record.upstream_id
-        self._resource = f"interactions/{quote(record.upstream_id, safe='')}{self.verb}"
-        if self.method == "GET":
+        self._method, self._resource = method, f"interactions/{quote(record.upstream_id, safe='')}{verb}"
+        if method == "GET":
             self._resource += "?" + urlencode({"stream": "false"} | (query or {}))
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Output]:
-        return Unbilled(Outbound(target.url(VERSION, self._resource), method=self.method), self.read)
+        return Unbilled(Outbound(target.url(VERSION, self._resource), method=self._method), self.read)
 
     @abstractmethod
     def read(self, reply: Reply) -> AsyncGenerator[Output]: ...
@@ -197,20 +197,11 @@ class Resume(About[Step]):
         return _events(reply, interactions.Progress(), is_new=False)
 
 
-class Command(About[None]):
+class Command(About[bytes]):
     """Only its status matters."""
 
-    async def read(self, reply: Reply) -> AsyncGenerator[None]:
-        await reply.read()
-        yield None
-
-
-class Remove(Command):
-    method = "DELETE"
-
-
-class Cancel(Command):
-    method, verb = "POST", "/cancel"
+    async def read(self, reply: Reply) -> AsyncGenerator[bytes]:
+        yield await reply.read()
 
 
 def _interaction(data: bytes) -> Json:

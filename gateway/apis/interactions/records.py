@@ -103,10 +103,6 @@ def checked_id(given: str, param: str | None = None) -> str:
     return given
 
 
-def not_found(record_id: str, param: str | None = None) -> ApiError:
-    return ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
-
-
 def expired(record: TaskRecord) -> ApiError:
     return ApiError(410, f"{record.id} has expired: Vertex AI no longer keeps it.", "task_expired")
 
@@ -147,10 +143,12 @@ class TaskRecords:
     async def find(self, caller: str, record_id: str) -> TaskRecord | None:
         return await self.read(_key(caller, record_id))
 
-    async def get(self, caller: str, record_id: str, param: str | None = None) -> TaskRecord:
-        if record := await self.find(caller, checked_id(record_id, param)):
+    async def get(self, caller: str, record_id: str, param: str | None = None, *, is_task: bool = False) -> TaskRecord:
+        """With `is_task`, any other interaction is not found."""
+        record = await self.find(caller, checked_id(record_id, param))
+        if record and (record.is_task or not is_task):
             return record
-        raise not_found(record_id, param)
+        raise ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
 
     async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[TaskRecord], bool]:
         """Tasks from the newest, and whether there are more."""

@@ -49,7 +49,7 @@ class InteractionsApi:
         self, request: Current, id: str, stream: bool = False, last_event_id: str = "", include_input: bool = False
     ) -> Response:
         """Get an interaction, or with `stream=true` its events after `last_event_id`."""
-        record, tasks = await self._live(request, id), self.tasks
+        record, tasks = await live_record(self.tasks, request, id), self.tasks
         query = {"include_input": "true"} if include_input else {}
         if stream:
             if record.upstream_id is None:
@@ -64,7 +64,9 @@ class InteractionsApi:
 
     async def cancel(self, request: Current, id: str) -> Response:
         """Cancel a background interaction."""
-        record, reading = await self.tasks.cancel(request, await self._live(request, id), replies.KEPT_BYTES)
+        record, reading = await self.tasks.cancel(
+            request, await live_record(self.tasks, request, id), replies.KEPT_BYTES
+        )
         return replies.with_blobs(self.tasks, request, record, reading, replies.present(record, reading))
 
     async def delete(self, request: Current, id: str) -> Json:
@@ -72,9 +74,10 @@ class InteractionsApi:
         await self.tasks.delete(request, await self.tasks.records.get(request.caller.name, id))
         return {}
 
-    async def _live(self, request: Request, record_id: str) -> TaskRecord:
-        request.watch()
-        record = await self.tasks.records.get(request.caller.name, record_id)
-        if record.is_expired:
-            raise expired(record)
-        return record
+
+async def live_record(tasks: Tasks, request: Request, record_id: str, *, is_task: bool = False) -> TaskRecord:
+    request.watch()
+    record = await tasks.records.get(request.caller.name, record_id, is_task=is_task)
+    if record.is_expired:
+        raise expired(record)
+    return record

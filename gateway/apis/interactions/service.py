@@ -179,7 +179,7 @@ class Tasks:
         if record.status != "cancelled":
             if record.is_task and not record.is_running:
                 raise invalid(f"{record.id} cannot be cancelled: it is {record.status}.", None, "task_finished")
-            await self.ask(context, record, calls.Cancel(record))
+            await self.ask(context, record, calls.Command(record, method="POST", verb="/cancel"))
         return await self.look(context, record, keep)
 
     async def delete(self, context: RequestContext, record: TaskRecord) -> None:
@@ -196,7 +196,7 @@ class Tasks:
             raise ApiError(409, message, "task_running", retry_after=1)
         if record.upstream_id:
             try:
-                await self.ask(context, record, calls.Remove(record))
+                await self.ask(context, record, calls.Command(record, method="DELETE"))
             except ApiError as error:
                 if error.status != 410:
                     raise

@@ -11,12 +11,14 @@ from typing_extensions import TypedDict
 from adapters.core.jsonio import Json
 from gateway.apis.interactions import replies
 from gateway.apis.interactions.content import video_file
-from gateway.apis.interactions.records import TaskRecord, expired, not_found
+from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.redaction import SOME_BUCKET
+from gateway.apis.interactions.routes import live_record
 from gateway.apis.interactions.service import Tasks
 from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current, Request
+from gateway.http.request import Current
 from gateway.http.responses import json_response
+from gateway.http.shapes import Deleted, Page
 
 
 class Task(TypedDict):
@@ -36,36 +38,22 @@ class Task(TypedDict):
     result: NotRequired[Json]
 
 
-class TaskList(TypedDict):
-    object: Literal["list"]
-    data: list[Task]
-    first_id: str | None
-    last_id: str | None
-    has_more: bool
-
-
-class DeletedTask(TypedDict):
-    id: str
-    object: Literal["task.deleted"]
-    deleted: bool
-
-
 @dataclass
 class TasksApi:
     tasks: Tasks
 
     def endpoints(self) -> list[Endpoint]:
         return [
-            Endpoint("GET", "/v1/tasks", self.list_tasks, "tasks.list", TaskList),
+            Endpoint("GET", "/v1/tasks", self.list_tasks, "tasks.list", Page[Task]),
             Endpoint("GET", "/v1/tasks/{id}", self.get, "tasks.get", Task),
             Endpoint("GET", "/v1/tasks/{id}/content", self.download, "tasks.content", also_sends=("video/mp4",)),
             Endpoint("POST", "/v1/tasks/{id}/cancel", self.cancel, "tasks.cancel", Task),
-            Endpoint("DELETE", "/v1/tasks/{id}", self.delete, "tasks.delete", DeletedTask),
+            Endpoint("DELETE", "/v1/tasks/{id}", self.delete, "tasks.delete", Deleted),
         ]
 
     async def list_tasks(
         self, request: Current, limit: Annotated[int, Query(ge=1, le=100)] = 20, after: str = ""
-    ) -> TaskList:
+    ) -> Page[Task]:
         """List this key's tasks from the newest, without their results. The next page is `after` this `last_id`."""
         tasks, more = await self.tasks.records.page(request.caller.name, after, limit)
         first, last = (tasks[0].id, tasks[-1].id) if tasks else (None, None)
@@ -74,7 +62,7 @@ class TasksApi:
 
     async def get(self, request: Current, id: str) -> Response:
         """Get a task's status, and then its `result` or its `error`."""
-        task = await self._live(request, id)
+        task = await live_record(self.tasks, request, id, is_task=True)
         if task.is_running or task.status in ("failed", "cancelled"):
             return json_response(_describe(await self.tasks.explained(task)))
         task, reading = await self.tasks.look(request, task, replies.KEPT_BYTES)
@@ -83,7 +71,7 @@ class TasksApi:
 
     async def download(self, request: Current, id: str) -> Response:
         """Download a task's video, or with a Range header a part of it."""
-        task = await self._live(request, id)
+        task = await live_record(self.tasks, request, id, is_task=True)
         # The client may have seen it end before the poller has; and only Vertex keeps the address of a video.
         if task.is_running or (task.video and task.video.get("uri") == SOME_BUCKET):
             task, reading = await self.tasks.look(request, task)
@@ -93,27 +81,14 @@ class TasksApi:
 
     async def cancel(self, request: Current, id: str) -> Task:
         """Cancel a running task."""
-        task, _ = await self.tasks.cancel(request, await self._live(request, id))
+        task, _ = await self.tasks.cancel(request, await live_record(self.tasks, request, id, is_task=True))
         return _describe(task)
 
-    async def delete(self, request: Current, id: str) -> DeletedTask:
+    async def delete(self, request: Current, id: str) -> Deleted:
         """Delete a task, here and at Vertex. A running one is cancelled first."""
-        task = await self._owned(request, id)
+        task = await self.tasks.records.get(request.caller.name, id, is_task=True)
         await self.tasks.delete(request, task)
         return {"id": task.id, "object": "task.deleted", "deleted": True}
-
-    async def _owned(self, request: Request, task_id: str) -> TaskRecord:
-        task = await self.tasks.records.get(request.caller.name, task_id)
-        if not task.is_task:
-            raise not_found(task.id)
-        return task
-
-    async def _live(self, request: Request, task_id: str) -> TaskRecord:
-        request.watch()
-        task = await self._owned(request, task_id)
-        if task.is_expired:
-            raise expired(task)
-        return task
 
 
 def _describe(task: TaskRecord) -> Task:

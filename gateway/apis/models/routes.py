@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from adapters.core.errors import ApiError
 from gateway.http.endpoint import Endpoint
 from gateway.http.request import Current
+from gateway.http.shapes import Listing
 from gateway.routing.clock import today
 from gateway.routing.router import Route, Router
 
@@ -28,23 +29,17 @@ class ModelInfo(TypedDict):
     retires: NotRequired[str]
 
 
-class ModelList(TypedDict):
-    object: Literal["list"]
-    data: list[ModelInfo]
-    has_more: bool
-
-
 @dataclass
 class ModelsApi:
     router: Router
 
     def endpoints(self) -> list[Endpoint]:
         return [
-            Endpoint("GET", "/v1/models", self.list_models, "models", ModelList),
+            Endpoint("GET", "/v1/models", self.list_models, "models", Listing[ModelInfo]),
             Endpoint("GET", "/v1/models/{model:path}", self.get_model, "models", ModelInfo),
         ]
 
-    async def list_models(self, request: Current) -> ModelList:
+    async def list_models(self, request: Current) -> Listing[ModelInfo]:
         """List the aliases, and the live models that this key can use in the configured locations."""
         aliases = [name for name in self.router.aliases if "*" not in name]
         listed = [model.entry or model.id for model in self.router.catalog.listed(today())]

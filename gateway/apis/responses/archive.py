@@ -21,7 +21,7 @@ from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of
 from gateway.context import RequestContext
 from gateway.guard.load import Load
-from gateway.settings.responses import ResponsesSettings
+from gateway.settings.records import ResponsesSettings
 from gateway.store import Conflict, Store, StoreError
 from gateway.store.books import Receipt
 from gateway.store.eviction import Cap

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 from starlette.responses import Response
-from typing_extensions import TypedDict
 
 from adapters.core.errors import unsupported
 from adapters.core.jsonio import Json
@@ -20,22 +19,9 @@ from gateway.driver import Decoded, Driver, Front
 from gateway.http.endpoint import STREAMS, Endpoint
 from gateway.http.request import Current
 from gateway.http.responses import json_response
+from gateway.http.shapes import Deleted, Page
 
 _ONE = "/v1/responses/{response_id}"
-
-
-class Deleted(TypedDict):
-    id: str
-    object: Literal["response.deleted"]
-    deleted: bool
-
-
-class ItemList(TypedDict):
-    object: Literal["list"]
-    data: list[Json]
-    first_id: str
-    last_id: str
-    has_more: bool
 
 
 @dataclass
@@ -49,7 +35,7 @@ class ResponsesApi(Front):
             Endpoint("POST", "/v1/responses", self.create, "responses", ModelResponse, body=body, also_sends=STREAMS),
             Endpoint("GET", _ONE, self.get, "responses.get", ModelResponse),
             Endpoint("DELETE", _ONE, self.delete, "responses.delete", Deleted),
-            Endpoint("GET", f"{_ONE}/input_items", self.list_input_items, "responses.items", ItemList),
+            Endpoint("GET", f"{_ONE}/input_items", self.list_input_items, "responses.items", Page[Json]),
         ]
 
     async def create(self, request: Current) -> Response:

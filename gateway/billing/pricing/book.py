@@ -29,7 +29,7 @@ class PriceBook:
             DASHED_CLAUDE_DATE.sub(r"\1@\2", _names(model_id)[0]): price for model_id, price in overrides.items()
         }
         self._clock = clock
-        library.tables()  # Now, or the first request would wait for it.
+        library.models_by_name()  # Now, or the first request would wait for it.
         self._card_on = lru_cache(maxsize=512)(self._make_card)
 
     def cost(self, model_id: str, location: str, usage: Usage) -> float | None:

@@ -1,13 +1,10 @@
-"""genai-prices' bundled entries for Google, as plain tables."""
+"""Finds a model among genai-prices' bundled entries."""
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint, TieredPrices
-
-from gateway.billing.pricing.card import ANY_LENGTH
+from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint
 
 
 def spellings(clause: object) -> Iterator[str]:
@@ -20,42 +17,23 @@ def spellings(clause: object) -> Iterator[str]:
             yield value.rpartition("/")[2]
 
 
-def steps(price: ModelPrice) -> dict[str, list[tuple[int, float]]]:
-    """Each rate, as pairs of a number of input tokens and the price above that number."""
+@cache
+def models_by_name() -> dict[str, ModelInfo]:
+    providers = {provider.id: provider for provider in get_snapshot().providers}
     return {
-        key: [(ANY_LENGTH, float(rate.base)), *((tier.start, float(tier.price)) for tier in rate.tiers)]
-        if isinstance(rate, TieredPrices)
-        else [(ANY_LENGTH, float(rate))]
-        for key, rate in vars(price).items()
-        if rate is not None
+        name: model
+        for provider in (providers["anthropic"], providers["google"])  # The first serves where Google's lacks a Claude.
+        for model in provider.models
+        for name in (model.id.rpartition("/")[2], *spellings(model.match))
+        if provider.find_model(name) is model
     }
 
 
-def periods(model: ModelInfo) -> list[tuple[str, Any]]:
-    """Pairs of a first day and its rates. There are none for a price that goes by the time of day."""
+def prices_until(model: ModelInfo, day: str) -> list[ModelPrice]:
+    """From the first to that day's. There are none for a price that goes by the time of day."""
     if isinstance(model.prices, ModelPrice):
-        return [("", steps(model.prices))]
-    found = []
-    for price in model.prices:
-        if price.constraint is None:
-            found.append(("", steps(price.prices)))
-        elif isinstance(price.constraint, StartDateConstraint):
-            found.append((price.constraint.start_date.isoformat(), steps(price.prices)))
-        else:
-            return []
-    return found
-
-
-@cache
-def tables() -> tuple[dict[str, str], dict[str, list[tuple[str, Any]]]]:
-    """The model that each name means, and each model's periods."""
-    providers = {provider.id: provider for provider in get_snapshot().providers}
-    names, models = {}, {}
-    # Anthropic's own list serves for a Claude model that Google's lacks.
-    for provider in (providers["anthropic"], providers["google"]):
-        for model in provider.models:
-            models[model.id] = periods(model)
-            for name in (model.id.rpartition("/")[2], *spellings(model.match)):
-                if provider.find_model(name) is model:
-                    names[name] = model.id
-    return names, models
+        return [model.prices]
+    starts = [each.constraint for each in model.prices]
+    if not all(start is None or isinstance(start, StartDateConstraint) for start in starts):
+        return []
+    return [each.prices for each in model.prices if str(getattr(each.constraint, "start_date", "")) <= day]

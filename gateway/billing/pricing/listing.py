@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+
+from genai_prices.types import ModelPrice, TieredPrices
 
 from gateway.billing.pricing import library
 from gateway.billing.pricing.card import ANY_LENGTH, Card
@@ -25,24 +26,23 @@ DRAWS_WITH_CACHE = re.compile(r"gemini-(3.*-image|nano-banana)")
 
 def listed_card(names: Sequence[str], day: str) -> Card:
     """The card of the first of a model's names to be listed. With none, it has no rates."""
-    models_by_name, periods_by_model = library.tables()
-    model = next((models_by_name[name] for name in names if name in models_by_name), "")
-    periods = [rates for start, rates in periods_by_model.get(model, ()) if start <= day] or [{}]
-    card = _read(periods[0 if model in REPRICED_ONLY_ON_GEMINI_API else -1])
-    for bucket, rate in VERTEX_RATES.get(model, {}).items():
-        card.steps[bucket] = {ANY_LENGTH: rate}
+    model = next(filter(None, map(library.models_by_name().get, names)), None)
+    card = Card()
+    if model and (prices := library.prices_until(model, day)):
+        _read(prices[0 if model.id in REPRICED_ONLY_ON_GEMINI_API else -1], card)
+        card.steps |= {bucket: {ANY_LENGTH: rate} for bucket, rate in VERTEX_RATES.get(model.id, {}).items()}
     _add_family_terms(card, names[0])
     return card
 
 
-def _read(listed: dict[str, Any]) -> Card:
-    card = Card()
-    for key, steps in listed.items():
-        if key == "web_searches_kcount":
-            card.web_search = steps[0][1] / 1000
-        elif key.endswith("_mtok"):
-            card.steps[key.removesuffix("_mtok").replace("cache_audio_read", "cache_read_audio")] = dict(steps)
-    return card
+def _read(price: ModelPrice, card: Card) -> None:
+    for key, rate in vars(price).items():
+        if rate is not None and key == "web_searches_kcount":
+            card.web_search = float(rate) / 1000
+        elif rate is not None and key.endswith("_mtok"):
+            base, tiers = (rate.base, rate.tiers) if isinstance(rate, TieredPrices) else (rate, [])
+            bucket = key.removesuffix("_mtok").replace("cache_audio_read", "cache_read_audio")
+            card.steps[bucket] = {ANY_LENGTH: float(base)} | {tier.start: float(tier.price) for tier in tiers}
 
 
 def _add_family_terms(card: Card, name: str) -> None:

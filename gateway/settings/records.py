@@ -1,6 +1,6 @@
-"""How long, and in how much room, responses are stored."""
+"""How long, and in how much room, responses and signed thinking are stored."""
 
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from gateway.settings.section import Section
 
@@ -11,3 +11,9 @@ class ResponsesSettings(Section):
     """Past this, whole conversations go, the oldest first, from the caller who holds most."""
     conversation_mb: PositiveFloat = 256
     """The most that one request may read back from the store."""
+
+
+class ContinuitySettings(Section):
+    days: PositiveFloat = 7
+    store_mb: PositiveFloat = 1024
+    cache_mb: NonNegativeFloat = 32
