@@ -7,7 +7,6 @@ import typer
 from adapters.core.jsonio import Json
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
-from gateway.routing.clock import today
 from gateway.settings.root import Settings
 from gateway.settings.source import SetupError, Source
 
@@ -47,7 +46,7 @@ def _listing(settings: Settings) -> Json:
             "parameters": treatments(model) if model.profile.kind == "chat" else {},
             "prices": prices.rates(model.id),
         }
-        for model in router.catalog.listed(today())
+        for model in router.live_models()
     ]
     aliases = {name: alias.model for name, alias in router.aliases.items() if alias.model}
     return {"models": described, "aliases": aliases}

@@ -7,7 +7,6 @@ from adapters.core.errors import ApiError
 from gateway.doctor import live, local
 from gateway.doctor.findings import Finding, failed
 from gateway.doctor.probes import Trial, prove_access
-from gateway.routing.clock import today
 from gateway.routing.router import Route
 from gateway.services import Services, private_services
 from gateway.settings.source import Source
@@ -55,7 +54,7 @@ def _configured(gateway: Services) -> list[str]:
     locations = set(gateway.settings.locations)
     rates = {
         model.id: (gateway.prices.rates(model.id) or {}).get("input", float("inf"))
-        for model in gateway.router.catalog.listed(today())
+        for model in gateway.router.live_models()
         if model.upstream == "gemini"
         and model.profile.is_text_chat
         and locations <= set(model.profile.locations or locations)

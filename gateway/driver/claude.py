@@ -1,6 +1,5 @@
 """The calls that are passed through to Claude, from Vertex's own route and from Anthropic's."""
 
-from collections.abc import Callable
 from typing import cast
 
 from adapters.catalog import Model
@@ -32,13 +31,6 @@ from gateway.vertex.targets import Target
 COUNT_TOKENS = "count-tokens"
 
 
-class ClaudeAttempt(RelayedAttempt):
-    remedy: Callable[[str], Recovery | None]
-
-    def recover(self, message: str) -> Recovery | None:
-        return self.remedy(message)
-
-
 class ClaudeCall(Call[bytes]):
     """The request is meant for Vertex, so it goes up as it is, unless Vertex refuses its betas."""
 
@@ -51,7 +43,7 @@ class ClaudeCall(Call[bytes]):
         self._version = version
         self._counts = counts
 
-    async def prepare(self, target: Target, recovery: Recovery) -> ClaudeAttempt:
+    async def prepare(self, target: Target, recovery: Recovery) -> RelayedAttempt:
         model, adjustments = target.model, Adjustments()
         body = cast(Json, validate(Envelope, self._body))
         betas = read_betas(self._context.header("anthropic-beta"), body.pop("anthropic_beta", []))
@@ -70,7 +62,7 @@ class ClaudeCall(Call[bytes]):
         url = target.url(self._version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
         headers = vetted_headers(self._context) | ({"anthropic-beta": ",".join(sent_betas)} if sent_betas else {})
         meter = Meter() if self._counts else RequiredCallMeter(required) if required else ClaudeMeter()
-        attempt = ClaudeAttempt(Outbound(url, body, headers), meter, self._body, stream=self.stream)
+        attempt = RelayedAttempt(Outbound(url, body, headers), meter, self._body, stream=self.stream)
         attempt.adjustments, attempt.guarantees = adjustments, required and Guarantees(must_call=required.tools)
         spare = body if "anthropic-beta" in adjustments else {}  # Only a missing beta excuses a field.
         attempt.remedy = lambda message: (

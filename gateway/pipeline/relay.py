@@ -1,29 +1,32 @@
 """An attempt whose request and reply stay in the provider's own schema."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
 
 from adapters.core.errors import ApiError
 from adapters.core.jsonio import Json
 from adapters.core.usage import Usage
+from adapters.planning.recovery import Recovery
 from adapters.providers.meter import Meter
 from gateway.pipeline.call import Attempt
 from gateway.vertex.client import Outbound, Reply
 
 
+@dataclass
 class RelayedAttempt(Attempt[bytes]):
     """Gives a plain reply in one piece, and a stream as whole frames."""
 
-    def __init__(self, outbound: Outbound, meter: Meter, asked: Json, *, stream: bool = False) -> None:
-        """`asked` is the client's body, from which usage may have to be estimated."""
-        self.outbound = outbound
-        self._meter = meter
-        self._asked = asked
-        self._stream = stream
-        self._has_ended = False
+    outbound: Outbound
+    meter: Meter
+    asked: Json
+    """The client's body, from which usage may have to be estimated."""
+    stream: bool = False
+    remedy: Callable[[str], Recovery | None] | None = None
+    _has_ended = False
 
     async def read(self, reply: Reply) -> AsyncGenerator[bytes]:
-        meter = self._meter
-        if not self._stream:
+        meter = self.meter
+        if not self.stream:
             body = meter.plain(await reply.read())
             self._has_ended = True
             yield body
@@ -45,9 +48,12 @@ class RelayedAttempt(Attempt[bytes]):
         yield b"".join(frames)
 
     def usage(self, *, abandoned: bool) -> Usage | None:
-        meter = self._meter
+        meter = self.meter
         if not meter.is_billed:
             return None
         if self._has_ended:
-            return meter.reported() or meter.estimated(self._asked)
-        return meter.estimated(self._asked) if abandoned else meter.reported()
+            return meter.reported() or meter.estimated(self.asked)
+        return meter.estimated(self.asked) if abandoned else meter.reported()
+
+    def recover(self, message: str) -> Recovery | None:
+        return self.remedy(message) if self.remedy else None

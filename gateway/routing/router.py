@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -124,6 +125,9 @@ class Router:
     @property
     def credential_files(self) -> set[Path]:
         return {each.credentials for alias in self.aliases.values() for each in alias.targets if each.credentials}
+
+    def live_models(self) -> Iterator[Model]:
+        return self.catalog.listed(datetime.now(UTC).date().isoformat())
 
     def route(self, name: str) -> Route:
         return self._route(name[:MAX_NAME_LENGTH])

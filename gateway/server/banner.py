@@ -8,7 +8,6 @@ import orjson
 
 from adapters.catalog import Model
 from adapters.core.errors import ApiError
-from gateway.routing.clock import today
 from gateway.routing.router import Router
 from gateway.services import Services
 
@@ -49,7 +48,7 @@ def url_of(listener: socket.socket) -> str:
 
 def _example_model(router: Router) -> str | None:
     """The usual one if the locations serve it, else the likeliest to be cheap and open to every project."""
-    newest_first = reversed(list(router.catalog.listed(today())))
+    newest_first = reversed(list(router.live_models()))
     models = [model for model in newest_first if model.profile.is_text_chat]
     for model in sorted(models, key=_rank):
         with suppress(ApiError):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adapters.core.conversation import Conversation, JsonOutput
+from adapters.core.conversation import Conversation, JsonOutput, Tool, write_parameters
 from adapters.core.errors import invalid, unsupported
 from adapters.core.extra_body import flatten
 from adapters.core.jsonio import Json, values_in
@@ -11,7 +11,6 @@ from adapters.core.validation import validate
 from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
-from adapters.fronts.chat.tools import read_tools
 
 _KNOBS = {
     "temperature": 1,
@@ -36,12 +35,11 @@ def decode(body: Json) -> tuple[Conversation, ChatRequest]:
     for legacy, modern in (("functions", "tools"), ("function_call", "tool_choice")):
         if body.get(legacy):
             raise unsupported(f"'{legacy}' is retired. Use '{modern}'.", legacy)
-    request = validate(ChatRequest, body | {"tools": None})
+    request = validate(ChatRequest, body)
     conversation = Conversation(request["model"], [], request.get("stream", False))
     conversation.messages = read_messages(request["messages"], conversation)
     read_options(request, conversation)
-    conversation.tools = read_tools(body)
-    _read_tool_choice(request, conversation)
+    _read_tools(request, conversation)
     _read_output(request, conversation)
     read_unknown(body, _KNOWN, conversation)
     return conversation, request
@@ -88,7 +86,11 @@ def _read_tuning(request: SharedOptions, conversation: Conversation) -> None:
         conversation.tier = "flex" if tier == "flex" else "priority"
 
 
-def _read_tool_choice(request: ChatRequest, conversation: Conversation) -> None:
+def _read_tools(request: ChatRequest, conversation: Conversation) -> None:
+    for tool in request.get("tools", ()):
+        function, mark = tool["function"], tool.get("cache_control")
+        parameters, is_strict = write_parameters(function.get("parameters")), bool(function.get("strict"))
+        conversation.tools.append(Tool(function["name"], function.get("description"), parameters, is_strict, mark))
     conversation.parallel_calls = request.get("parallel_tool_calls", True)
     choice = request.get("tool_choice", "auto")
     if isinstance(choice, str):

@@ -213,11 +213,7 @@ class SharedOptions(TypedDict, total=False):
     extra_body: dict[str, Any]
 
 
-class Tools(TypedDict, total=False):
-    tools: list[FunctionTool]
-
-
-class ChatRequest(SharedOptions, Tools, total=False):
+class ChatRequest(SharedOptions, total=False):
     """Other fields are named in `x-gateway-adjusted`, or passed on to the openapi upstream."""
 
     model: Required[str]
@@ -225,6 +221,7 @@ class ChatRequest(SharedOptions, Tools, total=False):
     stream_options: StreamOptions
     n: Annotated[int, Field(ge=1, le=MAX_CHOICES)]
     logprobs: bool
+    tools: list[FunctionTool]
     tool_choice: Literal["auto", "none", "required"] | FunctionTool | AllowedToolsChoice
     web_search_options: WebSearch
     modalities: list[Literal["text", "image", "audio"]]

@@ -1,6 +1,5 @@
 """A message's input tokens, as its model counts them."""
 
-from collections.abc import AsyncGenerator
 from dataclasses import dataclass, replace
 
 from adapters.core.errors import bad_reply
@@ -16,8 +15,9 @@ from gateway.driver import Driver
 from gateway.driver.claude import AnthropicCall
 from gateway.driver.translated import Translator
 from gateway.pipeline import Attempt, Call
+from gateway.pipeline.relay import RelayedAttempt
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound, Reply
+from gateway.vertex.client import Outbound
 from gateway.vertex.targets import Target
 
 
@@ -33,28 +33,20 @@ async def count_tokens(driver: Driver, context: RequestContext, route: Route, bo
         context.adjustments["input_tokens"] = "Vertex AI cannot count this model's tokens, so this is an estimate"
         return dumps({"input_tokens": estimate_input(conversation), "estimated": True})
     call = GeminiCount(driver.translator(context, route, conversation))
-    return dumps({"input_tokens": await pipeline.complete(context, route, call)})
+    total = read_payloads(await pipeline.complete(context, route, call))[0].get("totalTokens")
+    if type(total) is not int:
+        raise bad_reply("Vertex AI's reply holds no count of tokens.")
+    return dumps({"input_tokens": total})
 
 
 @dataclass
-class GeminiCount(Call[int]):
+class GeminiCount(Call[bytes]):
     translator: Translator
 
-    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[int]:
-        return _CountAttempt(await self.translator.prepare(target, recovery, 0), target)
-
-
-class _CountAttempt(Attempt[int]):
-    def __init__(self, translated: Attempt[object], target: Target) -> None:
+    async def prepare(self, target: Target, recovery: Recovery) -> Attempt[bytes]:
+        translated = await self.translator.prepare(target, recovery, 0)
         body, url = translated.outbound.body or {}, target.url("v1beta1", f"{target.model.path}:countTokens")
-        self.outbound = Outbound(url, {name: body[name] for name in COUNTED_FIELDS if name in body})
-        self.adjustments, self._translated = translated.adjustments, translated
-
-    async def read(self, reply: Reply) -> AsyncGenerator[int]:
-        total = read_payloads(Meter().plain(await reply.read()))[0].get("totalTokens")
-        if type(total) is not int:
-            raise bad_reply("Vertex AI's reply holds no count of tokens.")
-        yield total
-
-    def recover(self, message: str) -> Recovery | None:
-        return self._translated.recover(message)
+        counted = {name: body[name] for name in COUNTED_FIELDS if name in body}
+        attempt = RelayedAttempt(Outbound(url, counted), Meter(), {}, remedy=translated.recover)
+        attempt.adjustments = translated.adjustments
+        return attempt

@@ -10,7 +10,6 @@ from adapters.core.errors import ApiError
 from gateway.http.endpoint import Endpoint
 from gateway.http.request import Current
 from gateway.http.shapes import Listing
-from gateway.routing.clock import today
 from gateway.routing.router import Route, Router
 
 
@@ -42,7 +41,7 @@ class ModelsApi:
     async def list_models(self, request: Current) -> Listing[ModelInfo]:
         """List the aliases, and the live models that this key can use in the configured locations."""
         aliases = [name for name in self.router.aliases if "*" not in name]
-        listed = [model.entry or model.id for model in self.router.catalog.listed(today())]
+        listed = [model.entry or model.id for model in self.router.live_models()]
         models = []
         for name in dict.fromkeys(aliases + listed):
             with suppress(ApiError):
