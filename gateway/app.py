@@ -27,7 +27,7 @@ from gateway.apis.usage.routes import UsageApi
 from gateway.http.application import Application
 from gateway.http.endpoint import Api
 from gateway.services import Services
-from gateway.settings.source import Source
+from gateway.settings import Source
 
 EXPOSED_HEADERS = [
     "x-request-id", "retry-after", "retry-after-ms", "x-should-retry", "x-gateway-adjusted", "x-gateway-attempts",

@@ -6,9 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from adapters.core.conversation import Adjustments
-from adapters.core.errors import ApiError
-from adapters.core.usage import Usage
+from adapters.core import Adjustments, ApiError, Usage
 from gateway.auth.keys import ANONYMOUS, Caller
 from gateway.routing.router import Route
 from gateway.vertex.targets import Target

@@ -22,8 +22,7 @@ from gateway.http.lifecycle import Lifecycle
 from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline import Pipeline
 from gateway.routing.router import Router
-from gateway.settings.root import Settings
-from gateway.settings.source import SetupError, Source
+from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, open_store
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.recorder import Recorder

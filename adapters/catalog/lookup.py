@@ -11,8 +11,7 @@ from typing import Literal
 import yaml
 
 from adapters.catalog.profile import Profile
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Json, invalid
 
 Upstream = Literal["gemini", "claude", "openapi"]
 

@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from adapters.catalog import Model
-from adapters.core.errors import bad_reply, unsupported
-from adapters.core.jsonio import Json, objects
+from adapters.core import Json, bad_reply, objects, unsupported
 from adapters.providers.gemini.passthrough import spellings
 from adapters.providers.reading import count
 from adapters.providers.translation import WRONG_SHAPE

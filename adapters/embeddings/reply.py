@@ -11,9 +11,7 @@ from typing import Literal
 import orjson
 from typing_extensions import TypedDict
 
-from adapters.core.errors import bad_reply
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import Json, Usage, bad_reply
 from adapters.embeddings.request import EmbeddingOptions
 from adapters.providers import upstream_errors
 from adapters.providers.gemini.usage import read_usage

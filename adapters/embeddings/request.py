@@ -6,13 +6,8 @@ from pydantic import BeforeValidator, Field
 from pydantic.alias_generators import to_snake
 from typing_extensions import TypedDict
 
-from adapters.catalog import Model
-from adapters.catalog.profile import Profile
-from adapters.core.conversation import Adjustments
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError, invalid
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json
-from adapters.core.validation import validate
+from adapters.catalog import Model, Profile
+from adapters.core import CONTEXT_OVERFLOW, Adjustments, ApiError, Json, flatten, invalid, validate
 
 MAX_INPUTS = 2048
 MAX_TOKEN_IDS = 1_000_000

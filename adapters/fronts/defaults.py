@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _EFFORTS = ("reasoning_effort", "reasoning.effort", "output_config.effort")

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import frame
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps, frame
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = {

@@ -4,8 +4,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from adapters.core import Json
 from adapters.core.events import FinishReason
-from adapters.core.jsonio import Json
 from adapters.fronts.chat.shapes import ChatMessage
 
 

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from adapters.core import Json
 from adapters.core.events import Event
-from adapters.core.jsonio import Json
 from adapters.core.signed import Family
 
 

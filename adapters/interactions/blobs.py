@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from adapters.core.errors import bad_reply
+from adapters.core import bad_reply
 
 # Inside a string every quote is escaped, so this can match only the end of a key and the start of its value.
 _OPENING = re.compile(rb'"data"\s{0,16}:\s{0,16}"')

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json, objects, text_of
-from adapters.core.sse import frame
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.core import ApiError, Json, Usage, frame, invalid, objects, text_of
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
 from adapters.providers.reading import count
 
 SETTLED = (

@@ -6,10 +6,9 @@ from typing import Any, cast
 
 import orjson
 
+from adapters.core import BAD_OUTPUT, ApiError, bad_reply, dumps, invalid
 from adapters.core.conversation import JsonOutput
-from adapters.core.errors import BAD_OUTPUT, ApiError, bad_reply, invalid
 from adapters.core.events import CallDelta, CallStart, ChoiceEvent, Citation, Finish, Signed, TextDelta, ThoughtDelta
-from adapters.core.jsonio import dumps
 from adapters.core.stops import StopFinder
 from adapters.schema import SchemaError, violation
 

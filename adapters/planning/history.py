@@ -7,9 +7,8 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Literal
 
+from adapters.core import Json, invalid
 from adapters.core.conversation import Media, Message, Part, Text, ToolCall, ToolResult
-from adapters.core.errors import invalid
-from adapters.core.jsonio import Json
 from adapters.core.signed import Family, Slot
 
 OPENING = "(start of conversation)"

@@ -5,8 +5,8 @@ from collections import Counter
 from urllib.parse import urlsplit
 
 from adapters.catalog import Model
-from adapters.core.conversation import Conversation, Media
-from adapters.core.errors import invalid, unsupported
+from adapters.core import Conversation, invalid, unsupported
+from adapters.core.conversation import Media
 from adapters.core.media_types import type_of_name
 
 _GEMINI_LINKS = {"image": 10, "video": 1, "audio": 1}

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from adapters.catalog import Model
-from adapters.core import protection
-from adapters.core.conversation import Conversation, Text
-from adapters.core.errors import unsupported
+from adapters.core import Conversation, protection, unsupported
+from adapters.core.conversation import Text
 from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
 from adapters.planning import media, thinking
 from adapters.planning.history import History

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from adapters.catalog.profile import Profile
+from adapters.catalog import Profile
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _UNBOUND = "bound to a different conversation"

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, get_args
 
-from adapters.catalog.profile import Profile
-from adapters.core.conversation import Adjustments, Conversation, Effort
-from adapters.core.jsonio import Json
+from adapters.catalog import Profile
+from adapters.core import Adjustments, Conversation, Json
+from adapters.core.conversation import Effort
 
 LEAST_BUDGET = 1024
 """Claude's."""

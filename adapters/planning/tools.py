@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from adapters.catalog import Model
-from adapters.core.conversation import Conversation, JsonOutput, Tool
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json, dumps
-from adapters.core.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS, at_most
+from adapters.core import Conversation, Json, at_most, dumps, invalid, unsupported
+from adapters.core.conversation import JsonOutput, Tool
+from adapters.core.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.history import upstream_name
 from adapters.schema import Dialect, Fitted, Fitter, SchemaError

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from adapters.core.errors import bad_reply
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import read_payloads
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.core import Json, Usage, bad_reply, dumps, read_payloads
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
 from adapters.providers.translation import WRONG_SHAPE

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapters.core import ApiError, Json, SignedTurn, Usage, bad_reply
 from adapters.core import events as ev
-from adapters.core.errors import ApiError, bad_reply
-from adapters.core.jsonio import Json
-from adapters.core.signed import SignedTurn, Slot, mint_call_id
-from adapters.core.usage import Usage
+from adapters.core.signed import Slot, mint_call_id
 from adapters.planning import Plan
 
 ABNORMAL: ev.FinishReason = "content_filter"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 
 
 @dataclass(slots=True)

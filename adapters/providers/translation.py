@@ -1,11 +1,9 @@
 """One conversation with one model: the request to send, and its reply as events."""
 
-from adapters.core.conversation import Conversation, Media, Text, ToolCall, ToolResult
-from adapters.core.errors import ApiError, bad_reply
+from adapters.core import ApiError, Conversation, Usage, bad_reply, read_payloads, write_text
+from adapters.core.conversation import Media, Text, ToolCall, ToolResult
 from adapters.core.events import ChoiceEvent
-from adapters.core.jsonio import write_text
-from adapters.core.sse import read_payloads
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA, Usage
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
 from adapters.planning import Plan
 from adapters.planning.guarantees import Enforcer
 from adapters.providers import claude, gemini, openapi, upstream_errors

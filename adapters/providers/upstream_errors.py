@@ -6,8 +6,7 @@ from typing import Any
 
 import orjson
 
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.core.jsonio import Json, dumps
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps
 
 ZERO_QUOTA = "zero_quota"
 _MAX_TEXT = 500

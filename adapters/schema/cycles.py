@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.schema import keywords as kw
 
 _UNAVOIDABLE = kw.words("anyOf items prefixItems")

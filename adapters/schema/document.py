@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 import orjson
 
-from adapters.core.jsonio import Json, LongNumber, dumps, values_in, write_text
+from adapters.core import Json, dumps, write_text
+from adapters.core.jsonio import LongNumber, values_in
 from adapters.schema import keywords as kw
 
 MAX_BYTES = 1_000_000

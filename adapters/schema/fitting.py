@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import orjson
 from cachetools import LRUCache
 
-from adapters.core.jsonio import Json, Packed, dumps, loads, trimmed
+from adapters.core import Json, dumps, loads, trimmed
+from adapters.core.jsonio import Packed
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read, within_limits

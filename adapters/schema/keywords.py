@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-from adapters.core.jsonio import Json, LongNumber
+from adapters.core import Json
+from adapters.core.jsonio import LongNumber
 
 NEVER: Json = {"not": {}}
 """The schema `false`. Inside this package every schema is an object."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adapters.core.jsonio import Json, dumps
+from adapters.core import Json, dumps
 from adapters.schema import keywords as kw
 
 # Keywords that change each other's meaning, so they are kept or set aside together.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from cachetools import LRUCache, cached
 
-from adapters.core.jsonio import trimmed
+from adapters.core import trimmed
 from adapters.schema import patterns, workload
 from adapters.schema.document import Document, SchemaError, read
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from adapters.core.jsonio import Json, dumps, write_text
+from adapters.core import Json, dumps, write_text
 from adapters.schema import cycles
 from adapters.schema import keywords as kw
 from adapters.schema.dialects import Rules

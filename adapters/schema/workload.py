@@ -4,7 +4,7 @@ value, which for a recursive union is exponential, and it cannot be interrupted.
 from collections.abc import Iterator
 from typing import Any
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.schema import keywords as kw
 from adapters.schema.document import Document, SchemaError
 

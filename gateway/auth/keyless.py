@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from adapters.core.errors import ApiError
-from gateway.settings.root import Settings
+from adapters.core import ApiError
+from gateway.settings import Settings
 
 
 @lru_cache(maxsize=64)

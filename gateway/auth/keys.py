@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from adapters.catalog import plain_name
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
+from gateway.settings import Settings
 from gateway.settings.keys import KeySettings
-from gateway.settings.root import Settings
 
 _HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key")
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from gateway.auth.keys import Keyring, Keys
 from gateway.auth.salvage import removed_from, salvage
-from gateway.settings.root import Settings
-from gateway.settings.source import Draft, SetupError, Source
+from gateway.settings import Settings, SetupError, Source
+from gateway.settings.source import Draft
 
 log = logging.getLogger(__name__)
 

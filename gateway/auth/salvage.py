@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gateway.auth.keys import Keys, callers_of, digest
+from gateway.settings import Settings
 from gateway.settings.document import Mistake
 from gateway.settings.keys import KeySettings, digests_in
 from gateway.settings.placeholders import expand
-from gateway.settings.root import Settings, split_commas
+from gateway.settings.root import split_commas
 from gateway.settings.source import Draft
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
-from adapters.core.usage import Usage
+from adapters.core import Usage
 from gateway.auth.keys import Caller
 from gateway.billing import windows
 from gateway.billing.journal import Increment, Journal, as_operations

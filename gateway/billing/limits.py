@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.auth.keys import Caller
 from gateway.billing import windows
 from gateway.billing.ledger import NANO, Balance, Ledger

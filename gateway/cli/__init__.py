@@ -6,7 +6,7 @@ import typer
 
 from gateway.cli import doctor, explain, keys, models, serving
 from gateway.server.imports import prepare_imports
-from gateway.settings.source import SetupError
+from gateway.settings import SetupError
 
 app = typer.Typer(
     help="One small process that makes all of Vertex AI answer like OpenAI.",

@@ -11,7 +11,7 @@ import typer
 
 from gateway.cli.options import AsJson, Config, Demo
 from gateway.cli.terminal import print_json, say
-from gateway.settings.source import Source
+from gateway.settings import Source
 
 if TYPE_CHECKING:
     from gateway.doctor import Finding

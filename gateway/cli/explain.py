@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 import orjson
 import typer
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json, dumps, loads_exactly
+from adapters.core import ApiError, Json, dumps
+from adapters.core.jsonio import loads_exactly
 from adapters.core.parsing import read_body
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
-from gateway.settings.source import SetupError, Source
+from gateway.settings import SetupError, Source
 
 _LONG_BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/_=-]{200,}(?=")')
 _ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}

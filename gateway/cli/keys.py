@@ -6,8 +6,8 @@ import typer
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from gateway.settings import SetupError
 from gateway.settings.root import CallerName
-from gateway.settings.source import SetupError
 
 app = typer.Typer(help="Make client keys.", no_args_is_help=True)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from adapters.catalog import Catalog, Model
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from gateway.cli.treatment import SAMPLES, treatments
 
 MARKS = {"honoured": "✓", "emulated": "E", "adjusted": "A", "refused": "✗"}

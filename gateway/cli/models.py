@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from gateway.cli.options import AsJson, Config
 from gateway.cli.terminal import aligned, print_json, say
-from gateway.settings.root import Settings
-from gateway.settings.source import SetupError, Source
+from gateway.settings import Settings, SetupError, Source
 
 
 def models(

@@ -6,7 +6,7 @@ import typer
 
 from gateway.cli.options import Config, Demo
 from gateway.server.heap import collect_seldom, tune_malloc
-from gateway.settings.source import Source
+from gateway.settings import Source
 
 
 def serve(

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 import typer
 
-from adapters.core.jsonio import dumps
+from adapters.core import dumps
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 

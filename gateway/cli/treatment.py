@@ -3,8 +3,7 @@
 from typing import Literal
 
 from adapters.catalog import Model
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Json
 from adapters.fronts import chat
 from adapters.planning import Plan, PlanOptions
 from adapters.providers.translation import encode

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Callable
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.doctor import live, local
 from gateway.doctor.findings import Finding, failed
 from gateway.doctor.probes import Trial, prove_access
 from gateway.routing.router import Route
 from gateway.services import Services, private_services
-from gateway.settings.source import Source
-from gateway.vertex.targets import Target
+from gateway.settings import Source
+from gateway.vertex import Target
 
 PROBE_SECONDS = 30
 LIVE_SECONDS = 180

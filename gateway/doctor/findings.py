@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.vertex.client import UNREACHABLE
 
 POLICY = "structured_outputs_denied"

@@ -2,13 +2,11 @@
 
 import orjson
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import ApiError, Json, Usage
 from adapters.schema import violation
 from gateway.billing.pricing import PriceBook
 from gateway.doctor.probes import Trial
-from gateway.vertex.targets import Target
+from gateway.vertex import Target
 
 CALLS = 5
 MOST = Usage(input=1000, output=2048)

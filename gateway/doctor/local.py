@@ -4,14 +4,13 @@ import asyncio
 import os
 from pathlib import Path
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.auth.keyless import is_loopback
 from gateway.auth.keys import Keyring
 from gateway.doctor.findings import Finding
 from gateway.routing.router import Router
 from gateway.services import find_project, own_credentials, store_url
-from gateway.settings.root import Settings
-from gateway.settings.source import SetupError, Source
+from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, open_store
 from gateway.vertex.credentials import Credentials, GoogleCredentials
 from gateway.vertex.hints import RENEW_CREDENTIALS

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from adapters.core.errors import ApiError, bad_reply
-from adapters.core.jsonio import Json, read_object
-from adapters.planning.recovery import Recovery
+from adapters.core import ApiError, Json, bad_reply, read_object
+from adapters.planning import Recovery
 from adapters.providers.gemini.meter import EmbeddingMeter
 from adapters.providers.meter import Meter
 from gateway.apis.chat.routes import ChatApi
@@ -14,12 +13,10 @@ from gateway.auth.keys import LOCAL
 from gateway.context import RequestContext
 from gateway.doctor.findings import POLICY, Finding, failed
 from gateway.driver import Dialogue
-from gateway.pipeline import Attempt, Call
-from gateway.pipeline.relay import RelayedAttempt
+from gateway.pipeline import Attempt, Call, RelayedAttempt
 from gateway.routing.router import Route
 from gateway.services import Services
-from gateway.vertex.client import Outbound
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Target
 
 _PARTS = {"parts": [{"text": "Hi"}]}
 # For each verb: a body, and a field that its reply must have.

@@ -3,14 +3,11 @@
 from typing import cast
 
 from adapters.catalog import Model
-from adapters.core import protection
+from adapters.core import Adjustments, Json, protection, text_of, validate
 from adapters.core.anthropic import Envelope
-from adapters.core.conversation import Adjustments
-from adapters.core.jsonio import Json, text_of
-from adapters.core.validation import validate
-from adapters.planning import media
+from adapters.planning import Recovery, media
 from adapters.planning.guarantees import Guarantees
-from adapters.planning.recovery import BINDING_BETA, Recovery
+from adapters.planning.recovery import BINDING_BETA
 from adapters.providers.claude import anthropic_api, stand_in
 from adapters.providers.claude.betas import after_beta, after_field, drop_refused, read_betas
 from adapters.providers.claude.blocks import as_blocks
@@ -21,12 +18,9 @@ from adapters.providers.claude.thinking import drop_thinking, drop_unbound_think
 from adapters.providers.meter import Meter
 from gateway.context import RequestContext
 from gateway.guard.headers import vetted_headers
-from gateway.pipeline import Call, Pipeline
-from gateway.pipeline.call import AFFINITY_CHARACTERS
-from gateway.pipeline.relay import RelayedAttempt
+from gateway.pipeline import AFFINITY_CHARACTERS, Call, Pipeline, RelayedAttempt
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Target
 
 COUNT_TOKENS = "count-tokens"
 

@@ -5,28 +5,20 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from itertools import repeat
 
-from starlette.responses import Response
-
-from adapters.core import protection
-from adapters.core.conversation import Conversation
-from adapters.core.errors import ApiError
+from adapters.core import ApiError, Conversation, Json, Usage, dumps, flatten, protection
 from adapters.core.events import ChoiceEvent, Event, Totals
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json, dumps
-from adapters.core.usage import Usage
 from adapters.fronts.defaults import with_defaults
-from adapters.planning.recovery import Recovery
+from adapters.planning import Recovery
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
 from gateway.driver.claude import AnthropicCall
 from gateway.driver.front import Decoded, Front
 from gateway.driver.signatures import SignatureStore
 from gateway.driver.translated import Translator
-from gateway.http.request import Request
-from gateway.http.responses import EventStream, JsonBytes
+from gateway.http import EventStream, JsonBytes, Request, Response
 from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.routing.router import Route, Router, model_name
-from gateway.vertex.targets import Target
+from gateway.vertex import Target
 
 Output = bytes | list[ChoiceEvent]
 """Claude's own bytes, or events for the front's writer."""

@@ -5,9 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from adapters.catalog import Model
-from adapters.core.conversation import Conversation
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Conversation, Json
 from adapters.fronts.writer import Writer
 from gateway.context import RequestContext
 

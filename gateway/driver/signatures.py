@@ -9,9 +9,10 @@ from operator import attrgetter
 
 from cachetools import LRUCache
 
-from adapters.core.conversation import Conversation, Message, ToolCall
+from adapters.core import Conversation, SignedTurn
+from adapters.core.conversation import Message, ToolCall
 from adapters.core.events import Signed
-from adapters.core.signed import ANCHOR, SignedTurn
+from adapters.core.signed import ANCHOR
 from gateway.context import Hold
 from gateway.settings.records import ContinuitySettings
 from gateway.store import Conflict, Store, StoreError

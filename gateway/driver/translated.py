@@ -6,24 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
-from adapters.core.conversation import Conversation, Text
-from adapters.core.errors import ApiError
+from adapters.core import ApiError, Conversation, Json, Usage
+from adapters.core.conversation import Text
 from adapters.core.events import ChoiceEvent, Signed
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
-from adapters.planning import Plan, PlanOptions
+from adapters.planning import Plan, PlanOptions, Recovery
 from adapters.planning.media import exceeds_gemini_links, must_fetch
-from adapters.planning.recovery import Recovery
 from adapters.providers.translation import Translation, encode
 from adapters.schema import FittingPaused, Progress
 from gateway.context import RequestContext
 from gateway.driver.signatures import RECORD_NOT_FOUND, SignatureStore, last_anchor
 from gateway.guard.headers import vetted_headers
-from gateway.pipeline import Attempt, Call, Pipeline
-from gateway.pipeline.call import AFFINITY_CHARACTERS
+from gateway.pipeline import AFFINITY_CHARACTERS, Attempt, Call, Pipeline
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Reply, Target
 
 _HISTORIES = ("contents", "messages")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from adapters.core.errors import invalid
+from adapters.core import invalid
 from gateway.context import RequestContext
 from gateway.vertex.client import TIER_HEADER
 

@@ -3,8 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Json
 from gateway.guard.locations import Use
 from gateway.guard.uses import uses_in
 from gateway.settings.identity import IdentitySettings

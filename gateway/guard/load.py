@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.auth.keys import Keyring
 from gateway.context import RequestContext
 from gateway.guard.turns import Turns

@@ -13,7 +13,8 @@ from itertools import chain
 from operator import methodcaller
 from typing import Any
 
-from adapters.core.jsonio import Json, LongNumber, text_of, write_text
+from adapters.core import Json, text_of, write_text
+from adapters.core.jsonio import LongNumber
 from adapters.core.limits import Urls, too_many
 from gateway.guard.locations import Use, location_use
 

@@ -11,8 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Json, invalid
 from gateway.http import openapi
 from gateway.http.endpoint import Endpoint
 from gateway.http.lifecycle import Lifecycle

@@ -1,6 +1,6 @@
 """A request's body as it arrives, held to the limits on its size."""
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from adapters.core.parsing import LARGE_BODY, ValueCounter, may_have_too_many_values
 from gateway.context import Hold
 

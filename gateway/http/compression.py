@@ -5,7 +5,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 
-from adapters.core.errors import ApiError, invalid
+from adapters.core import ApiError, invalid
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -9,7 +9,7 @@ from typing import cast
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.auth.keyless import refuse_outsiders
 from gateway.auth.keys import LOCAL, Keyring
 from gateway.billing.limits import Limiter
@@ -19,7 +19,7 @@ from gateway.http.request import CLIENT_LEFT, SCOPE_KEY, Request
 from gateway.http.responses import error_response
 from gateway.http.sending import send_for
 from gateway.pipeline import Pipeline
-from gateway.settings.root import Settings
+from gateway.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from starlette.responses import JSONResponse, Response
 
-from adapters.core.errors import invalid
-from adapters.core.jsonio import Json
+from adapters.core import Json, invalid
 from gateway.http.endpoint import Endpoint
 
 _ABOUT = """\

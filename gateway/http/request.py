@@ -12,8 +12,8 @@ from starlette.datastructures import QueryParams
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json, loads_exactly
+from adapters.core import ApiError, Json
+from adapters.core.jsonio import loads_exactly
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import read_body
 from adapters.fronts.dialects import Dialect

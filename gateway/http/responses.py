@@ -10,8 +10,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import dumps
+from adapters.core import ApiError, dumps
 from adapters.core.sse import escape_line_breaks
 from gateway.http.request import SCOPE_KEY, Request
 from gateway.http.sending import PIECE_BYTES, send_in_pieces

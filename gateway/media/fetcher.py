@@ -19,8 +19,8 @@ import aiohttp
 from cachetools import TLRUCache, TTLCache
 from yarl import URL
 
+from adapters.core import ApiError, invalid
 from adapters.core.conversation import Media
-from adapters.core.errors import ApiError, invalid
 from adapters.core.limits import MAX_URL_LENGTH
 from adapters.core.media_types import UNKNOWN, type_of_bytes, type_of_name
 from gateway.concurrency import parallel

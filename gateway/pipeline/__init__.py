@@ -1,6 +1,7 @@
 """The one way to Vertex."""
 
-from gateway.pipeline.call import Attempt, Call, Unbilled
+from gateway.pipeline.call import AFFINITY_CHARACTERS, Attempt, Call, Unbilled
+from gateway.pipeline.relay import RelayedAttempt
 from gateway.pipeline.steps import Pipeline, was_refused
 
-__all__ = ["Attempt", "Call", "Pipeline", "Unbilled", "was_refused"]
+__all__ = ["AFFINITY_CHARACTERS", "Attempt", "Call", "Pipeline", "RelayedAttempt", "Unbilled", "was_refused"]

@@ -4,12 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from typing import Generic, TypeVar
 
-from adapters.core.conversation import Adjustments
-from adapters.core.usage import Usage
+from adapters.core import Adjustments, Usage
+from adapters.planning import Recovery
 from adapters.planning.guarantees import Guarantees
-from adapters.planning.recovery import Recovery
-from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Reply, Target
 
 Output = TypeVar("Output", covariant=True)
 AFFINITY_CHARACTERS = 4096

@@ -3,13 +3,11 @@
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
-from adapters.planning.recovery import Recovery
+from adapters.core import ApiError, Json, Usage
+from adapters.planning import Recovery
 from adapters.providers.meter import Meter
 from gateway.pipeline.call import Attempt
-from gateway.vertex.client import Outbound, Reply
+from gateway.vertex import Outbound, Reply
 
 
 @dataclass

@@ -9,10 +9,11 @@ from functools import partial
 
 import httpx
 
+from adapters.core import ApiError, invalid
 from adapters.core.conversation import Media
-from adapters.core.errors import ApiError, invalid
+from adapters.planning import Recovery
 from adapters.planning.media import type_of
-from adapters.planning.recovery import NO_RECOVERY, Recovery
+from adapters.planning.recovery import NO_RECOVERY
 from gateway.auth.keys import Keyring
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
@@ -26,9 +27,9 @@ from gateway.routing.retries import Failover
 from gateway.routing.router import Route
 from gateway.settings.routing import Retries
 from gateway.telemetry.recorder import Recorder
-from gateway.vertex.client import UNREACHABLE, Reply, VertexClient, transport_failure
+from gateway.vertex import Reply, Target
+from gateway.vertex.client import UNREACHABLE, VertexClient, transport_failure
 from gateway.vertex.hints import hint_for
-from gateway.vertex.targets import Target
 
 _PLACES = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings"}
 _USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4", "document": "application/pdf"}

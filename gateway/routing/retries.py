@@ -3,7 +3,7 @@
 import random
 import time
 
-from adapters.core.errors import BAD_OUTPUT, ApiError
+from adapters.core import BAD_OUTPUT, ApiError
 from adapters.providers.upstream_errors import SET_UP_FAILURES
 from gateway.settings.routing import Retries
 from gateway.vertex.targets import FAILURES_TO_COOL, Target

@@ -12,16 +12,11 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from adapters.catalog import Catalog, Model, plain_name
-from adapters.core import protection
-from adapters.core.errors import ApiError, invalid
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json
-from adapters.core.validation import validate
+from adapters.core import ApiError, Json, flatten, invalid, protection, validate
 from adapters.fronts.chat.shapes import SharedOptions
 from gateway.routing.retries import RetryBudget
-from gateway.settings.root import Settings
+from gateway.settings import Settings, SetupError
 from gateway.settings.routing import Alias, TargetSettings
-from gateway.settings.source import SetupError
 from gateway.vertex.targets import Target, vertex_origin
 
 MAX_NAME_LENGTH = 256

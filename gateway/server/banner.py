@@ -7,7 +7,7 @@ from contextlib import suppress
 import orjson
 
 from adapters.catalog import Model
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.routing.router import Router
 from gateway.services import Services
 

@@ -9,7 +9,7 @@ import uvicorn
 
 from gateway import emulator
 from gateway.services import temporary_folder
-from gateway.settings.source import Source
+from gateway.settings import Source
 
 
 def emulator_server() -> uvicorn.Server:

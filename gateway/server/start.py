@@ -14,8 +14,7 @@ from gateway.server.banner import banner
 from gateway.server.supervisor import supervise
 from gateway.server.worker import BACKLOG, CLOSING_SECONDS, Worker
 from gateway.services import Services, temporary_folder
-from gateway.settings.root import Settings
-from gateway.settings.source import SetupError, Source
+from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, UnknownFormat, open_store
 from gateway.telemetry.log import Log
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from adapters.core.jsonio import Json, trimmed
+from adapters.core import Json, trimmed
 from gateway.context import RequestContext
 from gateway.telemetry.outcome import code_of, status_of
 

@@ -9,12 +9,12 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.auth.keys import Keyring
 from gateway.context import Charge, RequestContext
 from gateway.guard.load import Load
 from gateway.routing.router import Router
-from gateway.settings.root import Settings
+from gateway.settings import Settings
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
 from gateway.vertex.targets import Target
 

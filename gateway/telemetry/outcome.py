@@ -3,7 +3,7 @@
 import re
 
 from adapters.catalog import Model
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.context import RequestContext
 
 PROVIDER = "gcp.vertex_ai"

@@ -8,8 +8,7 @@ from typing import Any, cast
 
 import httpx
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json, dumps
+from adapters.core import ApiError, Json, dumps
 from adapters.core.sse import Splitter
 from adapters.providers import upstream_errors
 from gateway.settings.limits import Limits

@@ -12,8 +12,8 @@ from typing import Any
 
 import orjson
 
-from adapters.core.errors import ApiError
-from gateway.settings.source import SetupError
+from adapters.core import ApiError
+from gateway.settings import SetupError
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 REFRESH_AHEAD = 225  # The metadata server gives out the same token until about this long before its end.

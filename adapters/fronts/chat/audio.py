@@ -5,7 +5,7 @@ import io
 import re
 import wave
 
-from adapters.core.errors import bad_reply
+from adapters.core import bad_reply
 from adapters.core.events import MediaOutput
 
 DEFAULT_RATE = 24000

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.core import media
-from adapters.core.conversation import Conversation, Media, MediaKind, Message, Part, Text, ToolCall, ToolResult
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json
+from adapters.core import Conversation, Json, SignedTurn, invalid, media, unsupported
+from adapters.core.conversation import Media, MediaKind, Message, Part, Text, ToolCall, ToolResult
 from adapters.core.media_types import type_of_name
 from adapters.core.parsing import Embedded
-from adapters.core.signed import SignedTurn
 from adapters.fronts.chat.shapes import ChatMessage, ChatToolCall, ContentPart, File, InputAudio, Signatures
 
 _LINKS: dict[str, MediaKind] = {"image_url": "image", "video_url": "video", "audio_url": "audio"}

@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from operator import itemgetter
 
+from adapters.core import DONE, Json, dumps, frame
 from adapters.core import events as ev
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import DONE, frame
 from adapters.fronts.chat.audio import join_audio
 from adapters.fronts.chat.shapes import ChatRequest
 from adapters.fronts.writer import Writer

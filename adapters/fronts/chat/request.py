@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from adapters.core.conversation import Conversation, JsonOutput, Tool, write_parameters
-from adapters.core.errors import invalid, unsupported
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json, values_in
-from adapters.core.limits import MAX_FIELDS, at_most
-from adapters.core.validation import validate
+from adapters.core import Conversation, Json, at_most, flatten, invalid, unsupported, validate
+from adapters.core.conversation import JsonOutput, Tool, write_parameters
+from adapters.core.jsonio import values_in
+from adapters.core.limits import MAX_FIELDS
 from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions

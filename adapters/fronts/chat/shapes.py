@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from adapters.core import Json
 from adapters.core.conversation import Effort
-from adapters.core.jsonio import Json
 from adapters.core.validation import Count, Name, Number
 
 MAX_CHOICES = 8

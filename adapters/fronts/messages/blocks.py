@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from adapters.core import media
-from adapters.core.conversation import Conversation, Media, MediaKind, Message, Text, ToolCall, ToolResult
-from adapters.core.errors import invalid
+from adapters.core import Conversation, SignedTurn, invalid, media
+from adapters.core.conversation import Media, MediaKind, Message, Text, ToolCall, ToolResult
 from adapters.core.parsing import Embedded
-from adapters.core.signed import SignedTurn
 from adapters.fronts.messages.shapes import DataSource, DocumentBlock, InputMessage, Shown, ThinkingBlock, UrlSource
 
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}

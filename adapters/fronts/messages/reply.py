@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from adapters.core.errors import BAD_OUTPUT, ApiError, bad_reply
+from adapters.core import BAD_OUTPUT, ApiError, Json, SignedTurn, Usage, bad_reply, frame, read_object
 from adapters.core.events import CallDelta, CallStart, Citation, Event, Finish, Signed, TextDelta, ThoughtDelta, Totals
-from adapters.core.jsonio import Json, read_object
-from adapters.core.signed import Family, SignedTurn
-from adapters.core.sse import frame
+from adapters.core.signed import Family
 from adapters.core.stops import StopFinder
-from adapters.core.usage import Usage
 from adapters.fronts.messages.shapes import MessagesRequest
 from adapters.fronts.writer import Writer
 

@@ -2,12 +2,10 @@
 
 from typing import Any, cast
 
+from adapters.core import Conversation, Json, invalid, unsupported, validate, write_text
 from adapters.core.anthropic import Envelope
 from adapters.core.anthropic_betas import fold_beta_fields
-from adapters.core.conversation import Conversation, JsonOutput, Message, Text, Tool, write_parameters
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json, write_text
-from adapters.core.validation import validate
+from adapters.core.conversation import JsonOutput, Message, Text, Tool, write_parameters
 from adapters.fronts.chat.request import read_options
 from adapters.fronts.chat.shapes import SharedOptions
 from adapters.fronts.messages.blocks import read_message

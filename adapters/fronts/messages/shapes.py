@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from adapters.core import Json
 from adapters.core.anthropic import Tuning
-from adapters.core.jsonio import Json
 from adapters.core.stops import MAX_STOP_LENGTH, MAX_STOPS
 from adapters.core.validation import Name
 

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.core import media
-from adapters.core.conversation import Conversation, Media, Message, Part, Text, ToolCall, ToolResult
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json
+from adapters.core import Conversation, Json, SignedTurn, invalid, media, unsupported
+from adapters.core.conversation import Media, Message, Part, Text, ToolCall, ToolResult
 from adapters.core.parsing import Embedded
-from adapters.core.signed import SignedTurn
 from adapters.fronts.chat.messages import read_arguments, read_audio, read_file
 from adapters.fronts.responses.tools import CUSTOM_INPUT, TOOL_SEARCH, flat_name, names_of
 

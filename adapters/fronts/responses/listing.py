@@ -1,7 +1,6 @@
 """A stored response's input, a page at a time."""
 
-from adapters.core.errors import invalid
-from adapters.core.jsonio import Json
+from adapters.core import Json, invalid
 
 
 def page(items: list[Json], after: str, limit: int) -> Json:

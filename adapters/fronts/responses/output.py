@@ -5,10 +5,8 @@ from typing import Any
 
 import orjson
 
+from adapters.core import ApiError, Json, frame, read_object, unsupported
 from adapters.core import events as ev
-from adapters.core.errors import ApiError, unsupported
-from adapters.core.jsonio import Json, read_object
-from adapters.core.sse import frame
 from adapters.fronts.responses.ids import item_id
 from adapters.fronts.responses.tools import CUSTOM_INPUT, ClientTool, Toolbox
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, at_most, dumps
 from adapters.core.events import Event, Totals
-from adapters.core.jsonio import Json, Packed, dumps
-from adapters.core.limits import MAX_ECHOED_BYTES, at_most
+from adapters.core.jsonio import Packed
+from adapters.core.limits import MAX_ECHOED_BYTES
 from adapters.fronts.chat.reply import TIERS
 from adapters.fronts.dialects import OPENAI
 from adapters.fronts.responses.output import CUT_SHORT, Frames, Output

@@ -2,12 +2,8 @@
 
 from typing import Any
 
-from adapters.core.conversation import Conversation
-from adapters.core.errors import invalid, unsupported
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json
+from adapters.core import Conversation, Json, flatten, invalid, unsupported, validate
 from adapters.core.limits import check_history
-from adapters.core.validation import validate
 from adapters.fronts.chat.request import read_format, read_options, read_unknown
 from adapters.fronts.chat.shapes import ChatRequest
 from adapters.fronts.responses.items import Transcript

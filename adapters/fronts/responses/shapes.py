@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Required, get_args, get_type_hints
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from adapters.core import Json
 from adapters.core.conversation import Effort
-from adapters.core.jsonio import Json
 from adapters.core.limits import MAX_NAME_LENGTH
 from adapters.core.validation import Count, Name
 from adapters.fronts.chat.shapes import File, Function, InputAudio, Schema, SharedOptions

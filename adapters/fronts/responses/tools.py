@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from adapters.core.conversation import Conversation, Tool, write_parameters
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json
-from adapters.core.limits import MAX_LOADED_TOOLS, MAX_TOOL_BYTES, at_most
+from adapters.core import Conversation, Json, at_most, invalid, unsupported
+from adapters.core.conversation import Tool, write_parameters
+from adapters.core.limits import MAX_LOADED_TOOLS, MAX_TOOL_BYTES
 from adapters.fronts.responses.shapes import ToolChoice
 
 TOOL_SEARCH = "tool_search"

@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-from adapters.catalog import Model
-from adapters.catalog.profile import Profile
-from adapters.core import media
+from adapters.catalog import Model, Profile
+from adapters.core import Adjustments, Json, media, objects, text_of
 from adapters.core.anthropic_betas import fold_beta_fields
-from adapters.core.conversation import Adjustments, Media
-from adapters.core.jsonio import Json, objects, text_of
+from adapters.core.conversation import Media
 from adapters.core.parsing import Embedded
 from adapters.providers.claude.blocks import all_blocks, as_blocks
 from adapters.providers.claude.caching import mark_prefixes

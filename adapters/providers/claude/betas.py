@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from adapters.core import protection
-from adapters.core.conversation import Adjustments
-from adapters.core.jsonio import Json
-from adapters.planning.recovery import Recovery
+from adapters.core import Adjustments, Json, protection
+from adapters.planning import Recovery
 
 MAX_BETAS = 64
 MAX_REFUSED_FIELDS = 6

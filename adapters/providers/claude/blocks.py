@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from adapters.core.jsonio import Json, objects
+from adapters.core import Json, objects
 
 THOUGHTS = ("thinking", "redacted_thinking")
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.planning.history import OPENING
 from adapters.providers.claude.blocks import THOUGHTS
 

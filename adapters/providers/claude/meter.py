@@ -2,10 +2,7 @@
 
 from typing import NamedTuple
 
-from adapters.core.errors import BAD_OUTPUT, bad_reply
-from adapters.core.jsonio import Json, dumps, objects
-from adapters.core.sse import frame, read_payloads
-from adapters.core.usage import Usage
+from adapters.core import BAD_OUTPUT, Json, Usage, bad_reply, dumps, frame, objects, read_payloads
 from adapters.providers.claude.orders import mark_order
 from adapters.providers.claude.usage import merge_counts, read_usage
 from adapters.providers.meter import Meter

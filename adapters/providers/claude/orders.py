@@ -6,7 +6,7 @@ first signature of the reply, which clients return whole.
 
 import re
 
-from adapters.core.jsonio import Json, text_of
+from adapters.core import Json, text_of
 from adapters.core.signed import TOKEN_PREFIX
 from adapters.providers.claude.blocks import add_words
 

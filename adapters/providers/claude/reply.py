@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core import BAD_OUTPUT, Json, Usage, bad_reply, loads, write_text
 from adapters.core.events import FinishReason
-from adapters.core.jsonio import Json, loads, write_text
-from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.planning.thinking import LEAST_BUDGET
 from adapters.providers.claude.request import resumed

@@ -2,9 +2,8 @@
 
 import base64
 
+from adapters.core import Json, invalid, unsupported
 from adapters.core.conversation import Media, Text, ToolCall
-from adapters.core.errors import invalid, unsupported
-from adapters.core.jsonio import Json
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart
 from adapters.planning.thinking import LEAST_BUDGET

@@ -7,10 +7,9 @@ decided for the outline is copied into the request.
 from typing import Any
 
 from adapters.catalog import Model
+from adapters.core import Adjustments, Conversation, Json, text_of, validate
 from adapters.core.anthropic import Tuning
-from adapters.core.conversation import Adjustments, Conversation, JsonOutput, Message, Text, Tool, write_parameters
-from adapters.core.jsonio import Json, text_of
-from adapters.core.validation import validate
+from adapters.core.conversation import JsonOutput, Message, Text, Tool, write_parameters
 from adapters.planning import Plan, PlanOptions
 from adapters.planning.history import upstream_name
 from adapters.providers.claude.blocks import add_words, as_blocks

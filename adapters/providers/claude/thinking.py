@@ -1,7 +1,6 @@
 """The thinking in a Messages body: which of it may go to Claude, and when Claude cannot think."""
 
-from adapters.core.conversation import Adjustments
-from adapters.core.jsonio import Json, objects, text_of
+from adapters.core import Adjustments, Json, objects, text_of
 from adapters.core.signed import FOREIGN_SIGNATURE, TOKEN_PREFIX
 from adapters.providers.claude.blocks import THOUGHTS, as_blocks
 

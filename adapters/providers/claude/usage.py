@@ -1,7 +1,6 @@
 """Claude's token counts."""
 
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import Json, Usage
 from adapters.providers.reading import count
 
 

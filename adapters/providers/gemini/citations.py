@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.providers.reading import Choice, count
 
 

@@ -1,7 +1,6 @@
 """Reads Gemini's relayed replies in passing."""
 
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import Json, Usage
 from adapters.providers.gemini.reply import ending_of
 from adapters.providers.gemini.usage import merge_counts, read_usage
 from adapters.providers.meter import Meter, characters_in

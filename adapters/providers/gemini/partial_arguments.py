@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 
 _STEP = re.compile(r"""\[(\d+)\]|\['(.*?)'\]|\["(.*?)"\]|\.([^.\[]+)""")
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel, to_snake
 
-from adapters.core.conversation import Adjustments
-from adapters.core.jsonio import Json, objects
+from adapters.core import Adjustments, Json, objects
 from adapters.core.signed import FOREIGN_SIGNATURE, is_token
 from adapters.providers.gemini.request import SENTINEL
 

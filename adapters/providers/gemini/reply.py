@@ -1,9 +1,7 @@
 """Gemini's reply, as events."""
 
-from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core import BAD_OUTPUT, Json, Usage, bad_reply, write_text
 from adapters.core.events import FinishReason
-from adapters.core.jsonio import Json, write_text
-from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.providers.gemini import citations, partial_arguments
 from adapters.providers.gemini.usage import merge_counts, read_usage

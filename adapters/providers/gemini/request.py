@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from adapters.core import Json
 from adapters.core.conversation import Media, Text, ToolCall
-from adapters.core.jsonio import MAX_FIELD_NAME, Json
+from adapters.core.jsonio import MAX_FIELD_NAME
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart, current_loop
 from adapters.planning.media import type_of

@@ -1,7 +1,6 @@
 """Gemini's token counts."""
 
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import Json, Usage
 from adapters.providers.reading import count
 
 TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex", "PROVISIONED_THROUGHPUT": "provisioned"}

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from adapters.core.errors import BAD_OUTPUT, bad_reply
-from adapters.core.jsonio import Json, write_text
+from adapters.core import BAD_OUTPUT, Json, bad_reply, write_text
 from adapters.core.signed import Slot
 from adapters.providers.reading import Choice, string
 

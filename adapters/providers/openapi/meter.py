@@ -1,8 +1,6 @@
 """Reads the openapi endpoint's relayed replies in passing."""
 
-from adapters.core.jsonio import Json
-from adapters.core.sse import DONE
-from adapters.core.usage import Usage
+from adapters.core import DONE, Json, Usage
 from adapters.providers.meter import Meter, characters_in
 from adapters.providers.openapi.usage import merge_counts, read_usage
 

@@ -1,9 +1,7 @@
 """Bodies for the openapi endpoint, which are relayed. Vertex judges their shape, so nothing here relies on it."""
 
 from adapters.catalog import Model
-from adapters.core import protection
-from adapters.core.conversation import Adjustments
-from adapters.core.jsonio import Json, objects
+from adapters.core import Adjustments, Json, objects, protection
 from adapters.core.signed import FOREIGN_SIGNATURE, Family, is_token
 from adapters.providers.gemini.request import SENTINEL
 

@@ -1,9 +1,7 @@
 """The openapi endpoint's reply, as events. It looks like OpenAI's, but cannot be relayed as it is."""
 
-from adapters.core.errors import BAD_OUTPUT, bad_reply
+from adapters.core import BAD_OUTPUT, Json, Usage, bad_reply
 from adapters.core.events import FinishReason
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
 from adapters.planning import Plan
 from adapters.providers.gemini.reply import FAILURES, REASONS, UNSPECIFIED
 from adapters.providers.openapi.calls import Calls

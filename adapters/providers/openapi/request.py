@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
+from adapters.core import Json, unsupported, write_text
 from adapters.core.conversation import Media, Text, ToolCall
-from adapters.core.errors import unsupported
-from adapters.core.jsonio import Json, write_text
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Turn, TurnPart
 from adapters.providers.gemini.request import native_tools, sign_calls, thinking_config

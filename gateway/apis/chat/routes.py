@@ -3,15 +3,12 @@
 import time
 from dataclasses import dataclass
 
-from starlette.responses import Response
-
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.fronts import chat
 from adapters.fronts.replies import ChatCompletion
 from gateway.context import RequestContext
 from gateway.driver import Decoded, Driver, Front
-from gateway.http.endpoint import STREAMS, Endpoint
-from gateway.http.request import Current
+from gateway.http import STREAMS, Current, Endpoint, Response
 
 
 @dataclass

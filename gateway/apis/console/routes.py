@@ -5,10 +5,8 @@ from importlib.resources import files
 
 from starlette.responses import RedirectResponse, Response
 
-from adapters.core.errors import ApiError
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import json_response
+from adapters.core import ApiError
+from gateway.http import Current, Endpoint, json_response
 
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (

@@ -3,17 +3,16 @@
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError
-from adapters.core.usage import CHARACTERS_PER_TOKEN, Usage
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Usage
+from adapters.core.usage import CHARACTERS_PER_TOKEN
 from adapters.embeddings.reply import Embeddings, ReplyReader, Vector
 from adapters.embeddings.request import EmbeddingOptions, batches, encode, too_long
-from adapters.planning.recovery import Recovery
+from adapters.planning import Recovery
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
 from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Reply, Target
 
 
 @dataclass

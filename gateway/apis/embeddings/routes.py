@@ -5,16 +5,12 @@ import sys
 from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 
-from starlette.responses import Response
-
-from adapters.core.extra_body import flatten
+from adapters.core import flatten
 from adapters.embeddings.reply import EmbeddingList, write_reply
 from adapters.embeddings.request import MAX_TOKEN_IDS, EmbeddingRequest, read_inputs, read_options
 from gateway.apis.embeddings import cl100k
 from gateway.apis.embeddings.calls import FanOut
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import Download, JsonBytes
+from gateway.http import Current, Download, Endpoint, JsonBytes, Response
 from gateway.pipeline import Pipeline
 from gateway.routing.router import Router, model_name
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from adapters.core.errors import ApiError, invalid
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json, objects
+from adapters.core import ApiError, Json, flatten, invalid, objects
 from gateway.context import RequestContext
 from gateway.driver import Driver, Front
-from gateway.vertex.targets import Target
+from gateway.vertex import Target
 
 _MESSAGES_FIELDS = ("system", "stop_sequences", "anthropic_version", "anthropic_beta")
 _MESSAGES_BLOCKS = ("tool_use", "tool_result", "image", "document")

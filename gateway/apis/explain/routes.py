@@ -4,16 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.fronts.chat import ChatRequest
 from gateway.apis.explain.explanation import explain
 from gateway.driver import Driver, Front
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import json_response
+from gateway.http import Current, Endpoint, Response, json_response
 
 
 class Place(TypedDict):

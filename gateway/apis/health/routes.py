@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.guard.load import Load
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
+from gateway.http import Current, Endpoint, Response
 from gateway.telemetry.metrics import Metrics
 
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"

@@ -6,21 +6,17 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
-from adapters.core.errors import ApiError, bad_reply
-from adapters.core.jsonio import Json
-from adapters.core.sse import read_payloads
-from adapters.core.usage import Usage
+from adapters.core import ApiError, Json, Usage, bad_reply, read_payloads
 from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import Blob, Scanner, base64_digits
-from adapters.planning.recovery import Recovery
+from adapters.planning import Recovery
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
 from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
 from gateway.pipeline import Attempt, Call, Unbilled
 from gateway.pipeline.call import Output
-from gateway.vertex.client import Outbound, Reply
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Reply, Target
 
 VERSION = "v1beta1"
 KINDS = ("chat", "video", "agent")

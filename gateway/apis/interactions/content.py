@@ -4,15 +4,12 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from starlette.responses import Response
-
-from adapters.core.errors import ApiError, bad_reply
+from adapters.core import ApiError, bad_reply
 from adapters.interactions.blobs import Decoder
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.service import Tasks
-from gateway.http.request import Request
-from gateway.http.responses import Download
+from gateway.http import Download, Request, Response
 
 _ONE_RANGE = re.compile(r"\s*bytes\s*=\s*(?:([0-9]{1,20})-([0-9]{0,20})|-([0-9]{1,20}))\s*", re.IGNORECASE)
 

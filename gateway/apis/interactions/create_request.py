@@ -9,15 +9,12 @@ from functools import cache
 import orjson
 
 from adapters.catalog import plain_name
-from adapters.core import protection
-from adapters.core.errors import invalid
-from adapters.core.extra_body import flatten
-from adapters.core.jsonio import Json, dumps
+from adapters.core import Json, dumps, flatten, invalid, protection
 from adapters.fronts.defaults import with_defaults
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions.placement import LOCATION, route_for
 from gateway.apis.interactions.records import DAY, TaskRecord, TaskRecords, expired, new_task_id
-from gateway.http.request import Request
+from gateway.http import Request
 from gateway.routing.router import Route, Router
 
 log = logging.getLogger(__name__)

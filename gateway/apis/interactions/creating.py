@@ -6,20 +6,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from adapters.core.errors import ApiError
-from adapters.core.jsonio import Json
-from adapters.core.sse import DONE
+from adapters.core import DONE, ApiError, Json
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls, replies
 from gateway.apis.interactions.create_request import CreateRequest
 from gateway.apis.interactions.idempotency import IdempotencyLease
 from gateway.apis.interactions.records import TaskRecord, error_of, expired
 from gateway.apis.interactions.service import Tasks
-from gateway.http.request import Request
-from gateway.http.responses import EventStream, json_response
+from gateway.http import EventStream, Request, Response, json_response
 from gateway.pipeline import was_refused
 
 log = logging.getLogger(__name__)

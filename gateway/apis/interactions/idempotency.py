@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from adapters.core.errors import ApiError, invalid
+from adapters.core import ApiError, invalid
 from gateway.apis.interactions.calls import Launch
 from gateway.apis.interactions.create_request import CreateRequest
 from gateway.apis.interactions.records import BEATS_PER_LEASE, TaskRecord, idempotency_key
 from gateway.apis.interactions.service import Tasks
 from gateway.context import RequestContext
-from gateway.http.request import Request
+from gateway.http import Request
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
 
 MAX_TWINS = 100

@@ -3,9 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from adapters.catalog import Model, plain_name
-from adapters.catalog.profile import Profile
-from adapters.core.errors import ApiError, invalid
+from adapters.catalog import Model, Profile, plain_name
+from adapters.core import ApiError, invalid
 from gateway.apis.interactions.records import TaskRecord
 from gateway.routing.router import MAX_NAME_LENGTH, Route, Router
 

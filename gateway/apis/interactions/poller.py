@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from adapters.core.errors import ApiError
+from adapters.core import ApiError
 from gateway.apis.interactions.records import DUE
 from gateway.apis.interactions.service import Tasks
 from gateway.store import Range

@@ -13,8 +13,7 @@ from typing import Any
 import orjson
 from cachetools import LRUCache
 
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json
+from adapters.core import ApiError, Json, invalid
 from adapters.interactions.protocol import SETTLED
 from gateway.apis.interactions.redaction import OUTCOME_UNKNOWN, redact_error, redact_video
 from gateway.settings.tasks import TaskSettings

@@ -2,7 +2,7 @@
 
 import re
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from gateway.vertex.client import UNREACHABLE
 
 OUTCOME_UNKNOWN = "outcome_unknown"

@@ -4,19 +4,14 @@ import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 
-from starlette.responses import Response
-
-from adapters.core.errors import ApiError, bad_reply
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import DONE, frame
+from adapters.core import DONE, ApiError, Json, bad_reply, dumps, frame
 from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import around_blobs
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.service import Tasks
-from gateway.http.request import Request
-from gateway.http.responses import Download, JsonBytes, json_response
+from gateway.http import Download, JsonBytes, Request, Response, json_response
 
 KEPT_BYTES = 4 << 20
 """A reply holds this much media in memory. Any more is fetched a second time, and passed straight on."""

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from starlette.responses import Response
-
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from adapters.fronts.dialects import GOOGLE
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls, replies
@@ -13,9 +11,7 @@ from gateway.apis.interactions.create_request import read_create_request
 from gateway.apis.interactions.creating import TaskAnswer, relay
 from gateway.apis.interactions.records import TaskRecord, checked_id, error_of, expired, starting
 from gateway.apis.interactions.service import Tasks
-from gateway.http.endpoint import STREAMS, Endpoint
-from gateway.http.request import Current, Request
-from gateway.http.responses import EventStream
+from gateway.http import STREAMS, Current, Endpoint, EventStream, Request, Response
 
 
 @dataclass

@@ -10,9 +10,7 @@ from typing import Any, TypeVar
 
 from cachetools import TTLCache
 
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json
-from adapters.core.usage import Usage
+from adapters.core import ApiError, Json, Usage, invalid
 from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading

@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NotRequired
 
 from fastapi import Query
-from starlette.responses import Response
 from typing_extensions import TypedDict
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from gateway.apis.interactions import replies
 from gateway.apis.interactions.content import video_file
 from gateway.apis.interactions.records import TaskRecord
 from gateway.apis.interactions.redaction import SOME_BUCKET
 from gateway.apis.interactions.routes import live_record
 from gateway.apis.interactions.service import Tasks
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import json_response
+from gateway.http import Current, Endpoint, Response, json_response
 from gateway.http.shapes import Deleted, Page
 
 

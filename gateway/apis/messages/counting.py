@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from adapters.core.errors import bad_reply
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import read_payloads
+from adapters.core import Json, bad_reply, dumps, read_payloads
 from adapters.fronts import messages
-from adapters.planning.recovery import Recovery
+from adapters.planning import Recovery
 from adapters.providers.gemini.passthrough import COUNTED_FIELDS
 from adapters.providers.meter import Meter
 from adapters.providers.translation import estimate_input
@@ -14,11 +12,9 @@ from gateway.context import RequestContext
 from gateway.driver import Driver
 from gateway.driver.claude import AnthropicCall
 from gateway.driver.translated import Translator
-from gateway.pipeline import Attempt, Call
-from gateway.pipeline.relay import RelayedAttempt
+from gateway.pipeline import Attempt, Call, RelayedAttempt
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Target
 
 
 async def count_tokens(driver: Driver, context: RequestContext, route: Route, body: Json) -> bytes:

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import NotRequired
 
-from starlette.responses import Response
 from typing_extensions import TypedDict
 
 from adapters.catalog import Model
-from adapters.core.errors import unsupported
-from adapters.core.jsonio import Json
+from adapters.core import Json, unsupported
 from adapters.fronts import messages
 from adapters.fronts.dialects import ANTHROPIC
 from adapters.fronts.messages.request import require_limit
@@ -16,9 +14,7 @@ from adapters.fronts.replies import MessageReply
 from gateway.apis.messages.counting import count_tokens
 from gateway.context import RequestContext
 from gateway.driver import Decoded, Driver, Front
-from gateway.http.endpoint import STREAMS, Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import JsonBytes
+from gateway.http import STREAMS, Current, Endpoint, JsonBytes, Response
 
 
 class TokenCount(TypedDict):

@@ -6,9 +6,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from adapters.core.errors import ApiError
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
+from adapters.core import ApiError
+from gateway.http import Current, Endpoint
 from gateway.http.shapes import Listing
 from gateway.routing.router import Route, Router
 

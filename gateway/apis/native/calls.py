@@ -3,21 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from adapters.core.jsonio import Json, dumps
-from adapters.core.sse import read_payloads
+from adapters.core import Json, dumps, read_payloads
 from adapters.embeddings import native
-from adapters.planning.recovery import Recovery
+from adapters.planning import Recovery
 from adapters.providers.gemini.passthrough import protected
 from adapters.providers.meter import Meter
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
 from gateway.guard.headers import vetted_headers
-from gateway.pipeline import Attempt, Call, Pipeline
-from gateway.pipeline.call import AFFINITY_CHARACTERS
-from gateway.pipeline.relay import RelayedAttempt
+from gateway.pipeline import AFFINITY_CHARACTERS, Attempt, Call, Pipeline, RelayedAttempt
 from gateway.routing.router import Route
-from gateway.vertex.client import Outbound
-from gateway.vertex.targets import Target
+from gateway.vertex import Outbound, Target
 
 MAX_BATCH = 250
 BYTES_PER_NUMBER = 32

@@ -6,12 +6,9 @@ from functools import partial
 from typing import Any
 
 import orjson
-from starlette.responses import Response
 
 from adapters.catalog import Model, Upstream
-from adapters.core import protection
-from adapters.core.errors import ApiError, invalid
-from adapters.core.jsonio import Json, dumps, objects
+from adapters.core import ApiError, Json, dumps, invalid, objects, protection
 from adapters.core.limits import MAX_NAME_LENGTH
 from adapters.embeddings import native
 from adapters.fronts.dialects import ANTHROPIC, GOOGLE, OPENAI
@@ -22,12 +19,10 @@ from adapters.providers.openapi.meter import OpenapiMeter
 from adapters.providers.openapi.passthrough import drop_openapi_signatures, protect_openapi
 from gateway.apis.native.calls import MAX_BATCH, GoogleCall, embed_each
 from gateway.driver.claude import COUNT_TOKENS, ClaudeCall
-from gateway.http.endpoint import STREAMS, Endpoint
-from gateway.http.request import Current, Request
-from gateway.http.responses import EventStream, JsonBytes, json_response
+from gateway.http import STREAMS, Current, Endpoint, EventStream, JsonBytes, Request, Response, json_response
 from gateway.pipeline import Pipeline
 from gateway.routing.router import Route, Router, model_name
-from gateway.vertex.targets import Target
+from gateway.vertex import Target
 
 # Each verb, and the kinds of model that have it.
 _GOOGLE_VERBS = {

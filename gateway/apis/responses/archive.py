@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from adapters.core.errors import CONTEXT_OVERFLOW, ApiError, invalid
-from adapters.core.jsonio import Json, Packed, dumps, loads, trimmed, values_in
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps, invalid, loads, trimmed
+from adapters.core.jsonio import Packed, values_in
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of

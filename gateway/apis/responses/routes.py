@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import Query
-from starlette.responses import Response
 
-from adapters.core.errors import unsupported
-from adapters.core.jsonio import Json
+from adapters.core import Json, unsupported
 from adapters.fronts import responses
 from adapters.fronts.replies import ModelResponse
 from adapters.fronts.responses import listing
@@ -16,9 +14,7 @@ from adapters.fronts.responses.ids import mint_response_id
 from gateway.apis.responses.archive import StoredResponses
 from gateway.context import RequestContext
 from gateway.driver import Decoded, Driver, Front
-from gateway.http.endpoint import STREAMS, Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import json_response
+from gateway.http import STREAMS, Current, Endpoint, Response, json_response
 from gateway.http.shapes import Deleted, Page
 
 _ONE = "/v1/responses/{response_id}"

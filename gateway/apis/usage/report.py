@@ -8,7 +8,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from adapters.core.jsonio import Json
+from adapters.core import Json
 from gateway.auth.keys import Caller
 from gateway.billing.ledger import COUNTS, DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
 from gateway.billing.periods import DAY, period_end, timestamp

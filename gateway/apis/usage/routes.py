@@ -7,16 +7,13 @@ from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
-from starlette.responses import Response
 
-from adapters.core.errors import ApiError, invalid
+from adapters.core import ApiError, invalid
 from gateway.apis.usage import report
 from gateway.auth.keys import Keyring
 from gateway.billing.ledger import Ledger
 from gateway.billing.periods import DAY
-from gateway.http.endpoint import Endpoint
-from gateway.http.request import Current
-from gateway.http.responses import json_response
+from gateway.http import Current, Endpoint, Response, json_response
 from gateway.store import Store, StoreError
 
 DEFAULT_DAYS = 31

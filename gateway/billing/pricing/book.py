@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from adapters.core.usage import Usage
+from adapters.core import Usage
 from gateway.billing.pricing import library
 from gateway.billing.pricing.card import Card
 from gateway.billing.pricing.listing import listed_card

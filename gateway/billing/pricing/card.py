@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from adapters.core.usage import Usage
+from adapters.core import Usage
 from gateway.settings.prices import Price, TokenRates
 
 ANY_LENGTH = -1
