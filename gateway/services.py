@@ -35,11 +35,7 @@ SWEEP_SECONDS = 1
 
 class Services:
     def __init__(
-        self,
-        source: Source,
-        credentials: dict[Path | None, Credentials] | None = None,
-        *,
-        reloads: bool = True,
+        self, source: Source, credentials: dict[Path | None, Credentials] | None = None, *, reloads: bool = True
     ) -> None:
         """Raises SetupError. It blocks, to find credentials, but opens nothing.
 

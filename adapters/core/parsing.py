@@ -7,13 +7,7 @@ import orjson
 
 from adapters.core import jsonio, limits
 from adapters.core.jsonio import Json
-from adapters.core.limits import (
-    MAX_NESTING,
-    MAX_VALUES,
-    Urls,
-    at_most,
-    too_many,
-)
+from adapters.core.limits import MAX_NESTING, MAX_VALUES, Urls, at_most, too_many
 
 LARGE_BODY = 2 * 1024 * 1024
 """A smaller one cannot take much time or memory to parse, whatever it holds."""

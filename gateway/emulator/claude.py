@@ -8,19 +8,7 @@ from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.claude_checks import blocks
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.models import Claude
-from gateway.emulator.wire import (
-    Answer,
-    Exchange,
-    Json,
-    as_text,
-    new_id,
-    pieces,
-    plain,
-    require,
-    sse,
-    stream,
-    tokens,
-)
+from gateway.emulator.wire import Answer, Exchange, Json, as_text, new_id, pieces, plain, require, sse, stream, tokens
 
 
 def serve(exchange: Exchange) -> Answer:
@@ -114,12 +102,7 @@ def _stop_reason(exchange: Exchange, reply: Reply) -> str:
 def _searched(query: str, text: str) -> list[Json]:
     """A search, and the text in two blocks, of which the last word's cites the result."""
     search, (start, space, cited) = _search(query), text.rstrip().rpartition(" ")
-    citation = {
-        "type": "web_search_result_location",
-        **author.SOURCE,
-        "cited_text": cited,
-        "encrypted_index": new_id(),
-    }
+    citation = {"type": "web_search_result_location", **author.SOURCE, "cited_text": cited, "encrypted_index": new_id()}
     return [
         search,
         _search_result(search["id"]),
@@ -143,12 +126,7 @@ def _events(message: Json) -> Iterator[Json]:
     closing = {
         name: usage.pop(name) for name in ("output_tokens", "output_tokens_details", "server_tool_use") if name in usage
     }
-    opening = {
-        "content": [],
-        "stop_reason": None,
-        "stop_sequence": None,
-        "usage": usage | {"output_tokens": 1},
-    }
+    opening = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": message | opening}
     yield {"type": "ping"}
     for index, block in enumerate(message["content"]):

@@ -109,16 +109,14 @@ def _thinking(body: Json, model: Claude, enabled: set[str]) -> None:
         budget = body["thinking"]["budget_tokens"]
         require(budget >= 1024, "thinking.enabled.budget_tokens: Input should be greater than or equal to 1024")
         require(
-            body.get("max_tokens", budget + 1) > budget,
-            "`max_tokens` must be greater than `thinking.budget_tokens`.",
+            body.get("max_tokens", budget + 1) > budget, "`max_tokens` must be greater than `thinking.budget_tokens`."
         )
     _fields(output, "output_config.", "", "effort format")
     if effort := output.get("effort"):
         require(effort in model.efforts.split(), f"This model does not support effort level '{effort}'.")
         capped = model.thinks and kind in ("disabled", "between_tools")
         require(
-            not capped or effort not in ("xhigh", "max"),
-            f"effort '{effort}' is not supported with thinking {kind}",
+            not capped or effort not in ("xhigh", "max"), f"effort '{effort}' is not supported with thinking {kind}"
         )
     if shape := output.get("format"):
         require(model.structured, "output_config.format: Extra inputs are not permitted")
@@ -137,10 +135,7 @@ def _sampling(body: Json, model: Claude) -> None:
         "`temperature` and `top_p` cannot both be specified for this model. Please use only one.",
     )
     if given and thinking_type(body, model) != "disabled":
-        require(
-            body.get("temperature") in (None, 1),
-            "`temperature` may only be set to 1 when thinking is enabled.",
-        )
+        require(body.get("temperature") in (None, 1), "`temperature` may only be set to 1 when thinking is enabled.")
         require("top_k" not in given, "`top_k` must be unset when thinking is enabled.")
         require(
             "top_p" not in given or body["top_p"] >= 0.95,
@@ -152,10 +147,7 @@ def _tools(body: Json, model: Claude) -> None:
     tools = body.get("tools") or []
     for index, tool in enumerate(tools):
         kind, path = tool.get("type") or "custom", f"tools.{index}.custom"
-        require(
-            not kind.startswith((*ABSENT_TOOLS, "function")),
-            f"tools.{index}: Input tag '{kind}' is not supported",
-        )
+        require(not kind.startswith((*ABSENT_TOOLS, "function")), f"tools.{index}: Input tag '{kind}' is not supported")
         if kind != "custom":
             continue
         _fields(tool, f"{path}.", "name input_schema", TOOL)
@@ -179,14 +171,10 @@ def _tools(body: Json, model: Claude) -> None:
         _fields(choice, f"tool_choice.{kind}.", "type name" if kind == "tool" else "type", optional)
         if kind in ("any", "tool"):
             require(tools, f"tool_choice.{kind} may only be specified while providing tools")
-            require(
-                choice.get("name", names[0]) in names,
-                f"Tool '{choice.get('name')}' not found in provided tools",
-            )
+            require(choice.get("name", names[0]) in names, f"Tool '{choice.get('name')}' not found in provided tools")
             require(model.forced_tools, 'tool_choice: type "tool" and "any" are not supported for this model.')
             require(
-                thinking_type(body, model) != "enabled",
-                "Thinking may not be enabled when tool_choice forces tool use.",
+                thinking_type(body, model) != "enabled", "Thinking may not be enabled when tool_choice forces tool use."
             )
 
 
@@ -205,23 +193,16 @@ def _strict_schema(root: Json, path: str) -> None:
         )
         require(not (kind and "anyOf" in node), f"{path}: For 'anyOf', 'type' is not supported")
         require(node.get("minItems", 0) <= 1, f"{path}: 'minItems' values other than 0 or 1 are not supported")
-        require(
-            not re.search(r"\(\?<?[=!]", node.get("pattern", "")),
-            f"{path}: regex lookaround is not supported",
-        )
+        require(not re.search(r"\(\?<?[=!]", node.get("pattern", "")), f"{path}: regex lookaround is not supported")
         known = "$ref" not in node or schemas.resolve(root, node["$ref"]) is not None
         require(known, f"{path}: External or undefined references are not supported")
-    require(
-        not schemas.loops(root, required_only=False),
-        f"{path}: Circular reference detected in schema definitions",
-    )
+    require(not schemas.loops(root, required_only=False), f"{path}: Circular reference detected in schema definitions")
 
 
 def _strict_limits(body: Json) -> None:
     roots = [tool["input_schema"] for tool in body.get("tools") or () if tool.get("strict")]
     require(
-        len(roots) <= 20,
-        f"Too many strict tools ({len(roots)}). The maximum number of strict tools supported is 20.",
+        len(roots) <= 20, f"Too many strict tools ({len(roots)}). The maximum number of strict tools supported is 20."
     )
     if shape := (body.get("output_config") or {}).get("format"):
         roots.append(shape["schema"])
@@ -236,10 +217,7 @@ def _strict_limits(body: Json) -> None:
 
 def _block(block: Json, path: str) -> None:
     kind = block.get("type", "")
-    require(
-        kind in BLOCKS,
-        f"{path}: Input tag '{kind}' found using 'type' does not match any of the expected tags",
-    )
+    require(kind in BLOCKS, f"{path}: Input tag '{kind}' found using 'type' does not match any of the expected tags")
     _fields(block, f"{path}.{kind}.", BLOCKS[kind][0], "type " + BLOCKS[kind][1])
     if kind == "text":
         require(block["text"].strip(), f"{path}: text content blocks must be non-empty")
@@ -257,10 +235,7 @@ def _block(block: Json, path: str) -> None:
             types = IMAGE_TYPES if kind == "image" else ("application/pdf",)
             require(source.get("media_type") in types, f"{path}.base64.media_type: Input should be one of {types}")
             require(signing.decode(source["data"]), f"{path}.base64: invalid base64 data")
-            require(
-                kind != "image" or len(source["data"]) <= 10 << 20,
-                f"{path}.base64: image exceeds 10 MB maximum",
-            )
+            require(kind != "image" or len(source["data"]) <= 10 << 20, f"{path}.base64: image exceeds 10 MB maximum")
 
 
 def _messages(body: Json, model: Claude) -> None:
@@ -285,10 +260,7 @@ def _messages(body: Json, model: Claude) -> None:
             f"after: {missing}.",
         )
         for block in content[len(waiting) :]:
-            require(
-                block["type"] != "tool_result",
-                f"{path}: unexpected `tool_use_id` found in `tool_result` blocks",
-            )
+            require(block["type"] != "tool_result", f"{path}: unexpected `tool_use_id` found in `tool_result` blocks")
         waiting = [block["id"] for block in content if block["type"] == "tool_use"]
         require(len(set(waiting) - seen) == len(waiting), f"{path}: `tool_use` ids must be unique")
         seen.update(waiting)

@@ -11,19 +11,7 @@ from gateway.emulator import author, gemini_checks, media, models, proto, signin
 from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.models import Gemini
-from gateway.emulator.wire import (
-    Answer,
-    Exchange,
-    Json,
-    as_text,
-    new_id,
-    pieces,
-    plain,
-    require,
-    sse,
-    stream,
-    tokens,
-)
+from gateway.emulator.wire import Answer, Exchange, Json, as_text, new_id, pieces, plain, require, sse, stream, tokens
 
 CACHED_TOKENS = 2048  # The size of every explicit cache.
 MALFORMED = {
@@ -55,11 +43,7 @@ def serve(exchange: Exchange) -> Answer:
     parts, produced = _parts(exchange, body, model, reply)
     copies = body.get("generationConfig", {}).get("candidateCount", 1)
     usage = _usage(exchange, body, counts, Counter({k: v * copies for k, v in produced.items()}), reply)
-    common = {
-        "modelVersion": exchange.model,
-        "responseId": new_id(),
-        "createTime": f"{datetime.now(UTC):%FT%T.%fZ}",
-    }
+    common = {"modelVersion": exchange.model, "responseId": new_id(), "createTime": f"{datetime.now(UTC):%FT%T.%fZ}"}
     if exchange.verb == "generateContent":
         candidate = _content(parts) | ending
         candidates = [candidate | ({"index": index} if index else {}) for index in range(copies)]

@@ -68,15 +68,11 @@ def _part(part: Json, model: Gemini) -> None:
         uri = media.get("fileUri", "")
         require(uri or media.get("data"), UNABLE + "it has an empty inlineData or fileUri parameter.")
         require(
-            not uri or uri.startswith(("gs://", "https://", "http://")),
-            "Cannot fetch content from the provided URL.",
+            not uri or uri.startswith(("gs://", "https://", "http://")), "Cannot fetch content from the provided URL."
         )
     if response := part.get("functionResponse"):
         media = response.get("parts", ())
-        require(
-            not media or model.generation >= 3,
-            "Multimodal function responses are not supported for this model.",
-        )
+        require(not media or model.generation >= 3, "Multimodal function responses are not supported for this model.")
         for inner in media:
             _part(inner, model)
         names = [value.get("displayName") for inner in media for value in inner.values()]
@@ -192,10 +188,7 @@ def _tools(body: Json, model: Gemini) -> None:
         require(functions, "Function calling config is set without function_declarations.")
         if allowed := calling.get("allowedFunctionNames"):
             require(calling.get("mode") in ("ANY", "VALIDATED"), "allowed_function_names needs mode ANY.")
-            require(
-                set(allowed) <= set(names),
-                "allowed_function_names should be a subset of function_declarations.",
-            )
+            require(set(allowed) <= set(names), "allowed_function_names should be a subset of function_declarations.")
     if functions and model.generation < 3:
         require(
             body.get("generationConfig", {}).get("responseMimeType") != "application/json",

@@ -9,16 +9,7 @@ from typing import Any
 from gateway.emulator import author, media, models, signing, wire
 from gateway.emulator.author import Prompt
 from gateway.emulator.failures import not_found, overflow
-from gateway.emulator.wire import (
-    Answer,
-    Exchange,
-    Json,
-    Refusal,
-    new_id,
-    require,
-    stream,
-    tokens,
-)
+from gateway.emulator.wire import Answer, Exchange, Json, Refusal, new_id, require, stream, tokens
 
 FIELDS = {"model", "agent", "agent_config", "input", "input_mode", "stream", "store", "background", "tools"}
 FIELDS |= {"system_instruction", "generation_config", "response_format", "response_mime_type", "labels"}
@@ -140,8 +131,7 @@ def _check(exchange: Exchange) -> bool:
         raise not_found(exchange)
     served = model.startswith(("gemini-", "lyria-")) and not model.startswith(("gemini-1.", "gemini-2."))
     require(
-        body.get("agent") or (served and model != "gemini-omni-1.1-flash"),
-        f"Unsupported model interaction: {model}",
+        body.get("agent") or (served and model != "gemini-omni-1.1-flash"), f"Unsupported model interaction: {model}"
     )
     previous = body.get("previous_interaction_id")
     stored = body.get("store") is not False
@@ -157,18 +147,9 @@ def _check(exchange: Exchange) -> bool:
     )
     options = _format(body, "video") | ((body.get("generation_config") or {}).get("video_config") or {})
     for name, values in VIDEO_OPTIONS.items():
-        require(
-            options.get(name) in (None, *values),
-            f"The value '{options.get(name)}' is not supported for '{name}'.",
-        )
-    require(
-        options.get("delivery") != "uri" or options.get("gcs_uri"),
-        "gcs_uri is required when delivery is 'uri'.",
-    )
-    require(
-        model != FIRST_PREVIEW or options.get("resolution") in (None, "720p"),
-        "This model supports only 720p.",
-    )
+        require(options.get(name) in (None, *values), f"The value '{options.get(name)}' is not supported for '{name}'.")
+    require(options.get("delivery") != "uri" or options.get("gcs_uri"), "gcs_uri is required when delivery is 'uri'.")
+    require(model != FIRST_PREVIEW or options.get("resolution") in (None, "720p"), "This model supports only 720p.")
     preview = model.endswith("-preview")
     require(3 <= _duration(body) <= (10 if preview else 15), "The duration is out of range for this model.")
     require(not (preview and options.get("task") == "upscale"), "This model does not support upscale.")
@@ -269,10 +250,7 @@ def _spoiled(outcome: Json, failure: str | None) -> Json:
         case "step":
             step: Json = {"type": "model_output", "error": {"code": 3, "message": BLOCKED}}
         case "novideo":
-            step = {
-                "type": "model_output",
-                "content": [{"type": "text", "text": "[emulated] I made no video."}],
-            }
+            step = {"type": "model_output", "content": [{"type": "text", "text": "[emulated] I made no video."}]}
         case _:
             return outcome
     spoiled = _outcome("completed", [step], "text", 0, "")
@@ -298,10 +276,7 @@ def _events(interaction: Interaction) -> Iterator[tuple[str, Json] | float]:
     view = interaction.view(finished=True)
     for index, step in enumerate(view.pop("steps", ())):
         start = {name: value for name, value in step.items() if name not in ("content", "summary", "signature")}
-        yield (
-            "step.start",
-            {"index": index, "step": start | ({"arguments": {}} if "arguments" in step else {})},
-        )
+        yield ("step.start", {"index": index, "step": start | ({"arguments": {}} if "arguments" in step else {})})
         for delta in _deltas(step):
             yield "step.delta", {"index": index, "delta": delta}
         yield "step.stop", {"index": index}

@@ -10,16 +10,7 @@ from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.media import MEDIA_TOKENS
 from gateway.emulator.models import Gemini, Open
-from gateway.emulator.wire import (
-    Answer,
-    Exchange,
-    Json,
-    Refusal,
-    new_id,
-    require,
-    stream,
-    tokens,
-)
+from gateway.emulator.wire import Answer, Exchange, Json, Refusal, new_id, require, stream, tokens
 
 GOOGLE_OPTIONS = {"thinking_config", "thought_tag_marker", "safety_settings", "cached_content", "tools"}
 GOOGLE_OPTIONS |= {"media_resolution", "stream_function_call_arguments"}
@@ -117,17 +108,12 @@ def _check_gemini(exchange: Exchange, model: Gemini, prompt: Prompt) -> bool:
     body, options = exchange.body, _google(exchange.body, "extra_body")
     for name in options.keys() - GOOGLE_OPTIONS:
         raise proto.unknown_field(name, "extra_body.google")
-    thinking, effort = (
-        proto.parse(options.get("thinking_config", {}), "Thinking"),
-        body.get("reasoning_effort"),
+    thinking, effort = (proto.parse(options.get("thinking_config", {}), "Thinking"), body.get("reasoning_effort"))
+    require(
+        not (thinking and effort), "Expected one of either `reasoning_effort` or custom `thinking_config`; found both."
     )
     require(
-        not (thinking and effort),
-        "Expected one of either `reasoning_effort` or custom `thinking_config`; found both.",
-    )
-    require(
-        effort in (None, "none", "minimal", "low", "medium", "high", "xhigh"),
-        f"Invalid reasoning_effort: {effort}.",
+        effort in (None, "none", "minimal", "low", "medium", "high", "xhigh"), f"Invalid reasoning_effort: {effort}."
     )
     gemini_checks.check_thinking(thinking, model)
     prompt.thinks = gemini.thinks({"thinkingBudget": effort != "none"} if effort else thinking, model)
@@ -174,11 +160,7 @@ def _tokens(message: Json) -> int:
 
 def _message(body: Json, model: Gemini | Open, reply: Reply, shows_thought: bool) -> Json:
     calls: list[Json] = [
-        {
-            "id": new_id("call_"),
-            "type": "function",
-            "function": {"name": name, "arguments": wire.as_text(arguments)},
-        }
+        {"id": new_id("call_"), "type": "function", "function": {"name": name, "arguments": wire.as_text(arguments)}}
         for name, arguments in reply.calls
     ]
     thought = reply.thought if shows_thought else ""
@@ -200,11 +182,7 @@ def _message(body: Json, model: Gemini | Open, reply: Reply, shows_thought: bool
 
 
 def _usage(exchange: Exchange, model: Gemini | Open, read: int, written: int, thought: int) -> Json:
-    usage: Json = {
-        "prompt_tokens": read,
-        "completion_tokens": written,
-        "total_tokens": read + written + thought,
-    }
+    usage: Json = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written + thought}
     if isinstance(model, Open) and not model.hides_reasoning:
         return usage | {"completion_tokens": written + thought, "prompt_tokens_details": None}
     if thought:

@@ -11,14 +11,7 @@ MAX_REQUESTS = 1000
 MAX_REQUEST_BYTES = 32 << 20
 MAX_ENTRIES = 20_000
 TALLIES = ("by_location", "by_status", "interactions_by_input")
-COUNTS = (
-    "requests",
-    "disconnects",
-    "signatures_verified",
-    "sentinels",
-    "interactions_created",
-    "tokens_issued",
-)
+COUNTS = ("requests", "disconnects", "signatures_verified", "sentinels", "interactions_created", "tokens_issued")
 
 
 class State:

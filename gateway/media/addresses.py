@@ -12,10 +12,7 @@ _IPV4_CARRIERS = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))
 _ISATAP_MARKS = (b"\x00\x00\x5e\xfe", b"\x02\x00\x5e\xfe")
 # Tunnels, Azure's host agent, and special ranges that some versions of Python call global.
 _SPECIAL = tuple(
-    map(
-        ip_network,
-        ("2001::/23", "2002::/16", "3fff::/20", "168.63.129.16/32", "192.0.0.0/24", "192.88.99.0/24"),
-    )
+    map(ip_network, ("2001::/23", "2002::/16", "3fff::/20", "168.63.129.16/32", "192.0.0.0/24", "192.88.99.0/24"))
 )
 
 

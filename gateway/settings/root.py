@@ -2,15 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PositiveInt,
-    SecretStr,
-    StringConstraints,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, SecretStr, StringConstraints
 
 from gateway.settings.identity import IdentitySettings
 from gateway.settings.keys import KeySettings

@@ -93,10 +93,7 @@ class Reply:
 
 class VertexClient:
     def __init__(
-        self,
-        transport: httpx.AsyncBaseTransport,
-        credentials: dict[Path | None, Credentials],
-        limits: Limits,
+        self, transport: httpx.AsyncBaseTransport, credentials: dict[Path | None, Credentials], limits: Limits
     ) -> None:
         self._transport = transport
         self._credentials = credentials

@@ -40,12 +40,7 @@ class Draft:
         elif type(event) is ev.Logprobs:
             self.logprobs += event.tokens
         elif type(event) is ev.Citation:
-            source = {
-                "url": event.url,
-                "title": event.title,
-                "start_index": event.start,
-                "end_index": event.end,
-            }
+            source = {"url": event.url, "title": event.title, "start_index": event.start, "end_index": event.end}
             self.closing.setdefault("annotations", []).append({"type": "url_citation", "url_citation": source})
         elif type(event) is ev.Signed:
             self.closing |= _signatures(event)
@@ -115,11 +110,7 @@ class ChatWriter(Writer):
             delta = {"images": [_image(event, self._images[event.choice])]}
             self._images[event.choice] += 1
         elif type(event) is ev.Logprobs:
-            return {
-                "index": event.choice,
-                "delta": {},
-                "logprobs": {"content": event.tokens, "refusal": None},
-            }
+            return {"index": event.choice, "delta": {}, "logprobs": {"content": event.tokens, "refusal": None}}
         elif type(event) is ev.Finish:
             return _ending(event, "delta", self._drafts[event.choice].closing)
         else:
@@ -129,11 +120,7 @@ class ChatWriter(Writer):
 
     def _message(self, draft: Draft) -> Json:
         text = "".join(draft.text)
-        message: Json = {
-            "role": "assistant",
-            "content": text or (None if draft.calls else ""),
-            "refusal": None,
-        }
+        message: Json = {"role": "assistant", "content": text or (None if draft.calls else ""), "refusal": None}
         if draft.thoughts:
             message["reasoning_content"] = "".join(draft.thoughts)
         for call, pieces in draft.calls:
@@ -191,10 +178,7 @@ def _totals(totals: ev.Totals) -> Json:
             "cache_write_tokens": usage.cache_write,
             "audio_tokens": usage.input_audio,
         },
-        "completion_tokens_details": {
-            "reasoning_tokens": usage.reasoning,
-            "audio_tokens": usage.output_audio,
-        },
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning, "audio_tokens": usage.output_audio},
         "cost": totals.cost,
     }
     if usage.estimated:

@@ -10,14 +10,7 @@ from adapters.fronts.chat.audio import gemini_voice
 from adapters.fronts.chat.messages import read_messages
 from adapters.fronts.chat.shapes import ChatRequest, ResponseFormat, SharedOptions
 
-_KNOBS = {
-    "temperature": 1,
-    "top_p": 1,
-    "top_k": None,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-    "seed": None,
-}
+_KNOBS = {"temperature": 1, "top_p": 1, "top_k": None, "presence_penalty": 0, "frequency_penalty": 0, "seed": None}
 _KNOWN = frozenset(ChatRequest.__annotations__)
 _CLAUDE_OPTIONS = ("thinking", "output_config", "cache_control")
 # Fields for OpenAI's own platform, and other gateways' ways to name an account. None may go upstream.

@@ -72,8 +72,7 @@ class FilePart(Cached):
 
 
 ContentPart = Annotated[
-    TextPart | RefusalPart | ImagePart | VideoPart | AudioLinkPart | AudioPart | FilePart,
-    Field(discriminator="type"),
+    TextPart | RefusalPart | ImagePart | VideoPart | AudioLinkPart | AudioPart | FilePart, Field(discriminator="type")
 ]
 
 

@@ -31,11 +31,7 @@ class Encoder:
 
     def body(self) -> Json:
         plan, conversation = self._plan, self._plan.conversation
-        body: Json = {
-            "anthropic_version": VERSION,
-            "max_tokens": self._max_tokens,
-            "messages": self._messages(),
-        }
+        body: Json = {"anthropic_version": VERSION, "max_tokens": self._max_tokens, "messages": self._messages()}
         if plan.system:
             body["system"] = [self._block(part) for part in plan.system]
         if tools := self._tools():
@@ -112,10 +108,7 @@ class Encoder:
         if type(part) is Text:
             block, mark = {"type": "text", "text": part.text}, part.cache
         elif type(part) is ToolCall:
-            block, mark = (
-                {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments},
-                part.cache,
-            )
+            block, mark = ({"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}, part.cache)
         elif type(part) is Answer:
             block, mark = self._result(part), part.result.cache
         elif type(part) is Native:

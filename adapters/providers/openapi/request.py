@@ -99,17 +99,11 @@ def _media(media: Media, plan: Plan) -> Json:
     url = media.url or f"data:{media.mime_type};base64,{media.data}"
     kind, _, subtype = (media.mime_type or "image").partition("/")
     if kind == "audio" and media.data:
-        return {
-            "type": "input_audio",
-            "input_audio": {"data": media.data, "format": subtype.replace("mpeg", "mp3")},
-        }
+        return {"type": "input_audio", "input_audio": {"data": media.data, "format": subtype.replace("mpeg", "mp3")}}
     if kind == "video" and plan.profile.family == "open":
         return {"type": "video_url", "video_url": {"url": url}}
     # Gemini takes every other kind of media as an image URL.
-    return {
-        "type": "image_url",
-        "image_url": {"url": url, **({"detail": media.detail} if media.detail else {})},
-    }
+    return {"type": "image_url", "image_url": {"url": url, **({"detail": media.detail} if media.detail else {})}}
 
 
 def _tools(plan: Plan) -> Json:
@@ -142,9 +136,4 @@ def _thinking(plan: Plan) -> Json:
     if plan.profile.thinking != "switch":
         return {"reasoning_effort": plan.thinking.level}
     given = plan.conversation.unknown.get("chat_template_kwargs")
-    return {
-        "chat_template_kwargs": {
-            "enable_thinking": plan.thinking.on,
-            **(given if type(given) is dict else {}),
-        }
-    }
+    return {"chat_template_kwargs": {"enable_thinking": plan.thinking.on, **(given if type(given) is dict else {})}}
