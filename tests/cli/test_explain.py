@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from gateway.auth.keys import digest
+from tests.support.emulator import own_headers
 from tests.support.servers import CLAUDE, GEMINI, OPEN, UPSTREAMS
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -47,7 +48,7 @@ def test_the_explanation_is_what_is_then_sent(gateway, vertex, cli, model, field
     sent = vertex.last()
     assert explained["body"] == sent["body"]
     assert explained["url"].partition("?")[0] == vertex.url + sent["path"]
-    assert explained["headers"].items() <= sent["headers"].items()
+    assert explained["headers"] == own_headers(sent)
     assert ", ".join(explained["adjusted"]) == reply.headers.get("x-gateway-adjusted", "")
     assert ("n" in explained["emulated"]) == (len(vertex.requests()) > 1)
 
@@ -167,7 +168,7 @@ def test_the_other_apis_are_told_by_their_fields(serve, vertex, cli, model, api,
     assert (explained["api"], json.loads(printed)) == (api, explained)
     reply, sent = gateway.http.post(f"/v1/{api}", json=body), vertex.requests()[0]
     assert (explained["body"], explained["url"].partition("?")[0]) == (sent["body"], vertex.url + sent["path"])
-    assert explained["headers"].items() <= sent["headers"].items()
+    assert explained["headers"] == own_headers(sent)
     assert ", ".join(explained["adjusted"]) == reply.headers.get("x-gateway-adjusted", "")
 
 

@@ -6,6 +6,10 @@ import pytest
 
 import gateway as package
 from gateway.app import create_app
+from tests.spend.support import key, keys
+from tests.support.fronts import question
+from tests.support.loops import WEATHER
+from tests.support.servers import UPSTREAMS
 
 FILES = sorted((Path(package.__file__).parent / "console").iterdir())
 
@@ -57,3 +61,37 @@ def test_the_chat_schema_agrees_with_the_route(gateway, fields):
     body = {"model": "gemini-3.8-flash", "messages": [{"role": "user", "content": "Hi"}], **fields}
     is_valid = jsonschema.Draft202012Validator(schema | {"components": document["components"]}).is_valid(body)
     assert is_valid == gateway.http.post("/v1/chat/completions", json=body).is_success
+
+
+def test_real_replies_fit_the_document(serve):
+    served = serve(keys=keys(ann={"daily_budget_usd": 100}))
+    served.http.headers.update(key("ann"))
+    document, seen = served.http.get("/openapi.json").json(), set()
+
+    def call(method, path, body=None, **parameters):
+        reply = served.http.request(method, path.format(**parameters), json=body)
+        schema = document["paths"][path][method]["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema.validate(reply.raise_for_status().json(), schema | {"components": document["components"]})
+        seen.add(schema.get("$ref"))
+        return reply.json()
+
+    for model in UPSTREAMS:
+        call("post", "/v1/chat/completions", question("chat", model, tools=[WEATHER], reasoning_effort="low"))
+        call("post", "/v1/messages", question("messages", model))
+        call("post", "/v1/messages/count_tokens", question("messages", model))
+        call("post", "/v1/explain", question("chat", model))
+        stored = call("post", "/v1/responses", question("responses", model))["id"]
+    call("get", "/v1/responses/{response_id}/input_items", response_id=stored)
+    call("delete", "/v1/responses/{response_id}", response_id=stored)
+    call("post", "/v1/embeddings", {"model": "gemini-embedding-2", "input": "Hi"})
+    task = call("post", "/v1/interactions", {"model": "gemini-omni-1.2-flash", "input": "[seconds=0]"})["id"]
+    call("get", "/v1/tasks/{id}", id=task)
+    call("get", "/v1/models/{model}", model=UPSTREAMS[0])
+    for path in ("/v1/tasks", "/v1/models", "/v1/usage", "/readyz"):
+        call("get", path)
+
+    replies = [
+        each["responses"]["200"]["content"] for methods in document["paths"].values() for each in methods.values()
+    ]
+    assert all(replies)
+    assert {each.get("application/json", {}).get("schema", {}).get("$ref") for each in replies} == seen

@@ -34,3 +34,9 @@ class EmulatorControl:
         response = self._client.request(method, path, **options)
         assert response.is_success, response.text
         return response.json()
+
+
+def own_headers(request):
+    """Those of a recorded request that are not the transport's."""
+    usual = ("host", "authorization", "user-agent", "accept", "accept-encoding", "content-type", "content-length")
+    return {name: value for name, value in request["headers"].items() if name not in usual}

@@ -79,8 +79,8 @@ def _copy_thinking(fitted: Json, body: Json) -> None:
             body["thinking"]["display"] = asked["display"]
     if effort := fitted.get("output_config", {}).get("effort"):
         body.setdefault("output_config", {})["effort"] = effort
-    else:
-        body.get("output_config", {}).pop("effort", None)
+    elif body.get("output_config", {}).pop("effort", None) and not body["output_config"]:
+        del body["output_config"]
 
 
 def _quote_system_messages(messages: list[Json]) -> None:
