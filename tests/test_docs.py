@@ -7,12 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
+from gateway.http.application import Application
 from gateway.services import Services
 from gateway.settings.root import Settings
 from gateway.settings.source import Source
-from tests.support.servers import gateway_process
+from tests.spend.support import key, keys
+from tests.support.servers import GEMINI, gateway_process, serving, settings_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -98,6 +101,29 @@ def test_links(page):
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`((?:adapters|gateway|tests)/[\w/.]+)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(paths) > 15
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
+def test_the_example_of_a_new_api_has_keys_limits_and_retries(emulator_url, vertex, tmp_path):
+    example = {"__name__": "gateway.apis.count.routes"}
+    exec(re.search(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/architecture.md").read_text())[1], example)
+    services = Services(Source(settings_file(tmp_path, emulator_url, {"keys": keys(ann={"requests_per_minute": 1})})))
+    endpoints = example["CountApi"](services.router, services.pipeline).endpoints()
+    app = Application(services.lifecycle, endpoints, lambda _: services.running())
+    vertex.script({"status": 503})
+    with serving(app) as url:
+        body = {"model": GEMINI, "text": "How long is this?"}
+        stranger, first, second = [
+            httpx.post(f"{url}/v1/count", json=body, headers=headers) for headers in ({}, key("ann"), key("ann"))
+        ]
+    assert (stranger.status_code, first.headers["x-gateway-attempts"], second.status_code) == (401, "2", 429)
+    assert first.json()["totalTokens"] > 0
+    assert "/v1/count" in app.openapi()["paths"]
 
 
 def test_every_setting_is_in_the_manual():

@@ -16,7 +16,7 @@ stringData:
       my-team: # From `vertex-gateway keys new my-team`. A change here needs no restart.
         digests: ["sha256:0000000000000000000000000000000000000000000000000000000000000000"]
     limits:
-      in_flight_mb: 768 # For each worker. Keep their sum under half of the container's memory.
+      in_flight_mb: 768 # Each worker needs about twice this, plus 400 MB.
       drain_delay_seconds: 30 # Until the load balancer has stopped sending requests.
       drain_seconds: 540
 ---

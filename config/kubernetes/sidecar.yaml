@@ -13,7 +13,7 @@ data:
   settings.yaml: |
     project: PROJECT_ID
     limits:
-      in_flight_mb: 192 # A quarter of the container's memory.
+      in_flight_mb: 192 # A worker needs about twice this, plus 400 MB.
     responses: {conversation_mb: 64}
     continuity: {cache_mb: 8}
     media: {cache_bytes: 8000000}
