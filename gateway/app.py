@@ -25,7 +25,6 @@ from gateway.apis.responses.archive import StoredResponses
 from gateway.apis.responses.routes import ResponsesApi
 from gateway.apis.usage.routes import UsageApi
 from gateway.http.application import Application
-from gateway.http.endpoint import Api
 from gateway.services import Services
 from gateway.settings import Source
 
@@ -46,7 +45,7 @@ def create_app(services: Services | None = None) -> Application:
     settings, router, pipeline = services.settings, services.router, services.pipeline
     tasks = Tasks(settings.tasks, services.store, router, pipeline, services.metrics.task_finished)
     fronts = conversation_apis(services)
-    apis: list[Api] = [  # Paths with parameters are tried in order, so the busiest come first.
+    apis = (  # Paths with parameters are tried in order, so the busiest come first.
         *fronts.values(),
         NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
         EmbeddingsApi(router, pipeline, settings.embedding_concurrency),
@@ -57,7 +56,7 @@ def create_app(services: Services | None = None) -> Application:
         ExplainApi(services.driver, fronts),
         HealthApi(services.load, services.metrics),
         ConsoleApi(),
-    ]
+    )
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -87,7 +87,7 @@ class Services:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.store.close)
             stack.push_async_callback(self.ledger.close)
-            await stack.enter_async_context(self.limiter.renewing())
+            stack.callback(asyncio.create_task(self.limiter.renew_leases(), name="leases").cancel)
             if self._reloads:
                 stack.enter_context(reloading(self.keyring, self.source, self.settings))
             stack.push_async_callback(self.vertex.close)

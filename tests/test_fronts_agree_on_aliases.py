@@ -157,3 +157,37 @@ def test_vertexs_headers_are_sent_and_explained(gateway, vertex, front, model):
     wrong = {"x-vertex-ai-llm-request-type": "mine"}
     real = post(gateway, front, model, headers=wrong)
     assert (real.status_code, real.json()["error"]["message"]) == (400, explained(wrong).json()["error"]["message"])
+
+
+@pytest.mark.parametrize("model", CLAUDES)
+def test_a_paused_turn_is_no_prefill(aliased, vertex, model):
+    history, endings = [{"role": "user", "content": "[pause=2]"}], []
+    for _ in range(3):
+        search = {"type": "web_search_20250305", "name": "web_search"}
+        reply = post(aliased, "messages", f"to-{model}", messages=history, tools=[search]).json()
+        said = history[1]["content"] if len(history) > 1 else []
+        history[1:] = [{"role": "assistant", "content": said + reply["content"]}]
+        endings.append(reply["stop_reason"])
+    assert endings == ["pause_turn", "pause_turn", "end_turn"]
+    assert "Continue." not in json.dumps(vertex.last()["body"])
+
+
+@pytest.mark.parametrize("model", CLAUDES)
+@pytest.mark.parametrize("effort", ["none", "minimal", "low"])
+def test_chats_effort_on_messages_is_fitted_with_no_alias_too(aliased, vertex, model, effort):
+    direct = decided(aliased, vertex, "messages", model, reasoning_effort=effort)
+    assert direct == decided(aliased, vertex, "messages", f"to-{model}", reasoning_effort=effort)
+
+
+def test_a_cache_mark_carries_nothing_past_the_guard(serve, vertex):
+    mark = {"type": "ephemeral", "ttl": "1h"}
+    part = {"type": "text", "text": "Hi", "cache_control": {**mark, "url": "gs://secret/a.png"}}
+    assert serve(keys=keys(ann={})).chat(CLAUDE, [part], key("ann")).status_code == 200
+    assert vertex.last()["body"]["messages"][0]["content"][0]["cache_control"] == mark
+
+
+@pytest.mark.parametrize("model", UPSTREAMS)
+def test_counting_tokens_is_limited_on_every_upstream(serve, model):
+    http, body = serve(keys=keys(ann={"requests_per_minute": 1})).http, question("messages", model)
+    statuses = [http.post("/v1/messages/count_tokens", json=body, headers=key("ann")).status_code for _ in range(2)]
+    assert statuses == [200, 429]

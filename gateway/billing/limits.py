@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,16 +71,8 @@ class Limiter:
         if key and self._ledger.at_once.unsent_marks < MAX_WAITING_RELEASES:
             self._ledger.at_once.mark(Unindex(key, context.id))
 
-    @asynccontextmanager
-    async def renewing(self) -> AsyncIterator[None]:
-        """Slots are leases, so that those of a dead process lapse."""
-        task = asyncio.create_task(self._renew(), name="leases")
-        try:
-            yield
-        finally:
-            task.cancel()
-
-    async def _renew(self) -> None:
+    async def renew_leases(self) -> None:
+        """Runs until it is cancelled. Slots are leases, so that those of a dead process lapse."""
         while True:
             await asyncio.sleep(LEASE_SECONDS / RENEWALS_PER_LEASE)
             if self._slots:

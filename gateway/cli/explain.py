@@ -65,7 +65,7 @@ def _read(name: str) -> Json:
 
 
 async def _explain(body: Json, api: str | None, source: Source) -> Json:
-    from gateway.apis.explain.explanation import explain
+    from gateway.apis.explain.routes import ExplainApi
     from gateway.app import conversation_apis
     from gateway.auth.keys import LOCAL
     from gateway.context import RequestContext
@@ -77,7 +77,7 @@ async def _explain(body: Json, api: str | None, source: Source) -> Json:
         source.with_flags({"access_token": "none"}), Credentials("none", "PROJECT")
     ) as services:
         try:
-            explanation = await explain(services.driver, conversation_apis(services), context, body, api)
+            explanation = await ExplainApi(services.driver, conversation_apis(services)).explain(context, body, api)
         except ApiError as error:
             if error.code not in ("previous_response_not_found", "not_found"):
                 raise

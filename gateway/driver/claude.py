@@ -1,5 +1,6 @@
 """The calls that are passed through to Claude, from Vertex's own route and from Anthropic's."""
 
+from dataclasses import dataclass
 from typing import cast
 
 from adapters.catalog import Model
@@ -25,23 +26,25 @@ from gateway.vertex import Outbound, Target
 COUNT_TOKENS = "count-tokens"
 
 
+@dataclass
 class ClaudeCall(Call[bytes]):
     """The request is meant for Vertex, so it goes up as it is, unless Vertex refuses its betas."""
 
+    context: RequestContext
+    body: Json
+    version: str = "v1"
+    counts: bool = False
     recovers_thinking = False
 
-    def __init__(self, context: RequestContext, body: Json, version: str = "v1", *, counts: bool = False) -> None:
-        self.stream = body.get("stream") is True and not counts
-        self._context = context
-        self._body = body
-        self._version = version
-        self._counts = counts
+    @property
+    def stream(self) -> bool:
+        return self.body.get("stream") is True and not self.counts
 
     async def prepare(self, target: Target, recovery: Recovery) -> RelayedAttempt:
         model, adjustments = target.model, Adjustments()
-        body = cast(Json, validate(Envelope, self._body))
-        betas = read_betas(self._context.header("anthropic-beta"), body.pop("anthropic_beta", []))
-        if self._counts:
+        body = cast(Json, validate(Envelope, self.body))
+        betas = read_betas(self.context.header("anthropic-beta"), body.pop("anthropic_beta", []))
+        if self.counts:
             body["model"] = model.id
         betas, required = await self._adapt(body, betas, target, adjustments)
         betas = drop_refused(body, betas, recovery, adjustments)
@@ -52,11 +55,11 @@ class ClaudeCall(Call[bytes]):
             drop_unbound_thinking(body, adjustments)
             sent_betas = [*dict.fromkeys([*betas, BINDING_BETA])]
 
-        resource = f"publishers/anthropic/models/{COUNT_TOKENS}" if self._counts else model.path
-        url = target.url(self._version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
-        headers = vetted_headers(self._context) | ({"anthropic-beta": ",".join(sent_betas)} if sent_betas else {})
-        meter = Meter() if self._counts else RequiredCallMeter(required) if required else ClaudeMeter()
-        attempt = RelayedAttempt(Outbound(url, body, headers), meter, self._body, stream=self.stream)
+        resource = f"publishers/anthropic/models/{COUNT_TOKENS}" if self.counts else model.path
+        url = target.url(self.version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
+        headers = vetted_headers(self.context) | ({"anthropic-beta": ",".join(sent_betas)} if sent_betas else {})
+        meter = Meter() if self.counts else RequiredCallMeter(required) if required else ClaudeMeter()
+        attempt = RelayedAttempt(Outbound(url, body, headers), meter, self.body, stream=self.stream)
         attempt.adjustments, attempt.guarantees = adjustments, required and Guarantees(must_call=required.tools)
         spare = body if "anthropic-beta" in adjustments else {}  # Only a missing beta excuses a field.
         attempt.remedy = lambda message: (
@@ -73,38 +76,35 @@ class ClaudeCall(Call[bytes]):
         return betas, None
 
 
+@dataclass(kw_only=True)
 class AnthropicCall(ClaudeCall):
     """The request is meant for Anthropic's own API."""
 
+    pipeline: Pipeline
+    route: Route
     recovers_thinking = True
-
-    def __init__(
-        self, pipeline: Pipeline, context: RequestContext, route: Route, body: Json, *, counts: bool = False
-    ) -> None:
-        super().__init__(context, body, counts=counts)
-        self._pipeline = pipeline
-        self._route = route
 
     def affinity(self) -> bytes:
         """The text of the first message, which later turns leave as it is."""
-        opening = validate(Envelope, {"messages": self._body.get("messages")})["messages"][:1]
+        opening = validate(Envelope, {"messages": self.body.get("messages")})["messages"][:1]
         blocks = [block for message in opening for block in as_blocks(message["content"])]
         return "".join([text_of(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()
 
     async def _adapt(
         self, body: Json, betas: list[str], target: Target, adjustments: Adjustments
     ) -> tuple[list[str], RequiredCall | None]:
-        model, route, required = target.model, self._route, None
+        model, route, required = target.model, self.route, None
         protection.refuse_gemini_options(route.protections_at(target) | protection.gemini_options(body), model.id)
+        stands_in = body.pop("reasoning_effort", None) or route.alias.model or route.defaults
         betas = anthropic_api.adapt(body, betas, model, adjustments)
-        if model.entry and (route.alias.model or route.defaults or route.is_fallback(target)):
+        if model.entry and (stands_in or route.is_fallback(target)):
             required = stand_in.fit(body, model, adjustments)
         else:
             restore_orders(body)
         await self._fetch_media(body, model)
-        anthropic_api.mark_cache(body, "off" if self._counts else route.alias.prompt_cache)
-        body["anthropic_version"] = anthropic_api.vertex_version(self._context.header("anthropic-version"))
-        if self._counts:
+        anthropic_api.mark_cache(body, "off" if self.counts else route.alias.prompt_cache)
+        body["anthropic_version"] = anthropic_api.vertex_version(self.context.header("anthropic-version"))
+        if self.counts:
             anthropic_api.keep_counted_fields(body)
             body["model"] = model.id.partition("@")[0]
         return betas, required
@@ -112,7 +112,7 @@ class AnthropicCall(ClaudeCall):
     async def _fetch_media(self, body: Json, model: Model) -> None:
         linked = anthropic_api.linked_media(body)
         wanted = [each for _, each in linked if media.must_fetch(each, model, vertex_failed=False)]
-        await self._pipeline.fetch(self._context, wanted)
+        await self.pipeline.fetch(self.context, wanted)
         for block, each in linked:
             media.check(each, model)
             block |= media_block(each)

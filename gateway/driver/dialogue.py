@@ -70,7 +70,7 @@ class Dialogue(Call[Output]):
         self._body = body
         self._translator: Translator | None = None
         may_pass = front.speaks_claude and any(target.model.upstream == "claude" for target in route.targets)
-        self._passed = AnthropicCall(driver.pipeline, context, route, body) if may_pass else None
+        self._passed = AnthropicCall(context, body, pipeline=driver.pipeline, route=route) if may_pass else None
 
     async def decode(self) -> Translator:
         self.decoded = await self._front.decode(self._context, self._body)

@@ -55,7 +55,7 @@ class SignatureStore:
             except StoreError as error:
                 log.warning("Signed thinking was not stored: %s", error)
 
-    async def restore(self, caller: str, conversation: Conversation, hold: Hold | None = None) -> int:
+    async def restore(self, caller: str, conversation: Conversation, hold: Hold) -> int:
         """Give each turn its record, unless the client returned one. Counts the turns left unsigned."""
         turns = [
             (message, anchor)
@@ -80,7 +80,7 @@ class SignatureStore:
                 misses += not _has_signature(message)
         return misses
 
-    async def _read(self, caller: str, anchors: list[str], room: int, hold: Hold | None) -> dict[str, "RecentTurn"]:
+    async def _read(self, caller: str, anchors: list[str], room: int, hold: Hold) -> dict[str, "RecentTurn"]:
         """The latest of them that fit. Their sizes are read first, so that nothing is read with no room for it."""
         receipts = dict(zip(anchors, await self._records.receipts(caller, anchors), strict=True))
         wanted, size = [], 0
@@ -88,8 +88,7 @@ class SignatureStore:
             if receipt.raw and size + receipt.size <= room:
                 wanted.append(anchor)
                 size += receipt.size
-        if hold:
-            hold(size)
+        hold(size)
         wanted.reverse()  # So that the cache keeps the latest.
         records = zip(wanted, await self._records.get_many(caller, wanted), strict=True)
         return {anchor: self._cache(caller, anchor, record, receipts[anchor]) for anchor, record in records if record}

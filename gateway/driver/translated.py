@@ -30,27 +30,24 @@ class Encoded(Outbound):
     """For a continuation, if another attempt could change the conversation by fetching its links."""
 
 
+@dataclass
 class Translator:
     """One conversation, made into a request for each target."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        signatures: SignatureStore,
-        labels: dict[str, str],
-        context: RequestContext,
-        route: Route,
-        conversation: Conversation,
-    ) -> None:
-        self.conversation = conversation
-        self.first_choices = range(0, conversation.n, conversation.n if _has_candidates(conversation, route) else 1)
+    pipeline: Pipeline
+    signatures: SignatureStore
+    labels: dict[str, str]
+    context: RequestContext
+    route: Route
+    conversation: Conversation
+
+    def __post_init__(self) -> None:
+        n = self.conversation.n
+        self.first_choices = range(0, n, n if _has_candidates(self.conversation, self.route) else 1)
         """Of each call that the request needs."""
-        self._pipeline, self._signatures, self._labels = pipeline, signatures, labels
-        self._context = context
-        self._route = route
-        self._is_restored = len(conversation.messages) < 2  # One message has no turn before it.
-        if size := conversation.embedded.size:
-            pipeline.load.hold(context, size)
+        self._is_restored = len(self.conversation.messages) < 2  # One message has no turn before it.
+        if size := self.conversation.embedded.size:
+            self.pipeline.load.hold(self.context, size)
         self._shared = _Shared() if len(self.first_choices) > 1 else None
 
     async def prepare(self, target: Target, recovery: Recovery, first_choice: int) -> "TranslatedAttempt":
@@ -63,17 +60,17 @@ class Translator:
         return TranslatedAttempt(self, encoded, Translation(encoded.plan, first_choice), encoded.kept_body)
 
     async def encode(self, target: Target, recovery: Recovery) -> Encoded:
-        context, conversation = self._context, self.conversation
+        context, conversation = self.context, self.conversation
         if not self._is_restored:
             await self._restore()
         if linked := [media for media in conversation.embedded.media if media.url]:
             fetch_all = recovery.fetches_links or exceeds_gemini_links(conversation)
             wanted = [media for media in linked if must_fetch(media, target.model, vertex_failed=fetch_all)]
-            await self._pipeline.fetch(context, wanted)
-        if self._route.fallback_protections:  # A fallback keeps the protections that the settings give it.
-            conversation = replace(conversation, google=self._route.protections_at(target) | conversation.google)
-        cache, candidates = self._route.alias.prompt_cache, self.first_choices.step
-        options = PlanOptions(target.location, self._labels, cache, candidates, recovery)
+            await self.pipeline.fetch(context, wanted)
+        if self.route.fallback_protections:  # A fallback keeps the protections that the settings give it.
+            conversation = replace(conversation, google=self.route.protections_at(target) | conversation.google)
+        cache, candidates = self.route.alias.prompt_cache, self.first_choices.step
+        options = PlanOptions(target.location, self.labels, cache, candidates, recovery)
         request = encode(plan := await self._plan(conversation, target, options))
         if context.continuity_misses:
             plan.adjustments.setdefault("thinking", RECORD_NOT_FOUND)
@@ -82,7 +79,7 @@ class Translator:
         return Encoded(url, request.body, headers, inert=inert, plan=plan, kept_body=request.body if linked else None)
 
     async def remember(self, signed: Signed) -> None:
-        await self._signatures.remember(self._context.caller.name, signed, last_anchor(self.conversation))
+        await self.signatures.remember(self.context.caller.name, signed, last_anchor(self.conversation))
 
     def affinity(self) -> bytes:
         """The client's key, else the opening of the conversation, which later turns leave as it is."""
@@ -95,9 +92,9 @@ class Translator:
 
     async def _restore(self) -> None:
         """Give the conversation its signed thinking."""
-        self._is_restored, context, load = True, self._context, self._pipeline.load
+        self._is_restored, context, load = True, self.context, self.pipeline.load
         hold = partial(load.hold, context)
-        context.continuity_misses += await self._signatures.restore(context.caller.name, self.conversation, hold)
+        context.continuity_misses += await self.signatures.restore(context.caller.name, self.conversation, hold)
         await load.take_turn(context)
 
     async def _plan(self, conversation: Conversation, target: Target, options: PlanOptions) -> Plan:
@@ -108,7 +105,7 @@ class Translator:
                 return Plan(conversation, target.model, options, progress)
             except FittingPaused:
                 pass
-            await self._pipeline.load.take_turn(self._context)
+            await self.pipeline.load.take_turn(self.context)
 
 
 class _Shared:

@@ -19,7 +19,7 @@ class Load:
         self.requests: set[RequestContext] = set()
         self.bytes = 0
         self.take_turn = Turns().take
-        self._keyring = keyring
+        self.limits, self._keyring = limits, keyring
         self.is_draining = False
         self._most_requests = limits.requests_in_flight
         self._most_bytes = int(limits.in_flight_mb * 1024 * 1024)

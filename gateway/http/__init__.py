@@ -7,13 +7,5 @@ from gateway.http.request import Current, Request
 from gateway.http.responses import Download, EventStream, JsonBytes, json_response
 
 __all__ = [
-    "STREAMS",
-    "Current",
-    "Download",
-    "Endpoint",
-    "EventStream",
-    "JsonBytes",
-    "Request",
-    "Response",
-    "json_response",
-]
+    "STREAMS", "Current", "Download", "Endpoint", "EventStream", "JsonBytes", "Request", "Response", "json_response",
+]  # fmt: skip

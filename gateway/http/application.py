@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from fastapi import FastAPI
+from fastapi.exception_handlers import request_validation_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
@@ -15,7 +16,7 @@ from adapters.core import ApiError, Json, invalid
 from gateway.http import openapi
 from gateway.http.endpoint import Endpoint
 from gateway.http.lifecycle import Lifecycle
-from gateway.http.request import Request
+from gateway.http.request import SCOPE_KEY, Request
 
 
 class Application(FastAPI):
@@ -23,18 +24,19 @@ class Application(FastAPI):
         self, lifecycle: Lifecycle, endpoints: Sequence[Endpoint], lifespan: Lifespan[FastAPI] | None = None
     ) -> None:
         unknown = Endpoint("*", "", self._unknown_route, "unknown", open=True)
+        serve_unknown = partial(lifecycle.serve, unknown, None)
 
-        async def no_such_route(*_: object) -> Any:
-            return partial(lifecycle.serve, unknown, None)
+        async def wrong_method(*_: object) -> Any:
+            return serve_unknown
 
         super().__init__(
             openapi_url=None,
             lifespan=lifespan,
             redirect_slashes=False,
             telemetry={"tracing": False, "metrics": False, "logs": False},
-            exception_handlers={404: no_such_route, 405: no_such_route, RequestValidationError: _invalid_parameter},
+            exception_handlers={405: wrong_method, RequestValidationError: _invalid_parameter},
         )
-        self.endpoints = endpoints
+        self.endpoints, self.router.default = endpoints, serve_unknown
         self._routes = [(endpoint, _route(lifecycle, endpoint)) for endpoint in endpoints]
         self.router.routes += [route for _, route in self._routes]
         self._hot: dict[tuple[object, object], ASGIApp] = {
@@ -68,7 +70,9 @@ def _route(lifecycle: Lifecycle, endpoint: Endpoint) -> APIRoute:
     return route
 
 
-async def _invalid_parameter(_: object, failure: RequestValidationError) -> NoReturn:
+async def _invalid_parameter(request: Any, failure: RequestValidationError) -> Any:
+    if SCOPE_KEY not in request.scope:  # The route is one that the host program added.
+        return await request_validation_exception_handler(request, failure)
     error = failure.errors()[0]
     param = ".".join(map(str, error["loc"][1:]))[:200]
     raise invalid(f"Invalid '{param}': {error['msg'][:500]}.", param)

@@ -1,8 +1,8 @@
-"""An API, and the routes that it declares."""
+"""A route, as an API declares it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from adapters.fronts.dialects import OPENAI, Dialect
 
@@ -33,7 +33,3 @@ class Endpoint:
     """Whether anyone may call it. It must neither spend nor reveal anything."""
     probe: bool = False
     """Whether it watches the gateway. It is never shed, and is logged and counted only if it is refused."""
-
-
-class Api(Protocol):
-    def endpoints(self) -> list[Endpoint]: ...

@@ -34,15 +34,14 @@ class Lifecycle:
 
     async def serve(self, endpoint: Endpoint, app: ASGIApp | None, scope: Scope, receive: Receive, send: Send) -> None:
         """`app` is FastAPI's way to the handler. With none, the handler is called directly."""
-        limits, load = self.settings.limits, self.load
-        request = Request(endpoint.operation, endpoint.dialect, scope, receive, limits, load, self.limiter)
+        request = Request(endpoint, scope, receive, self.load, self.limiter)
         scope[SCOPE_KEY], send = request, partial(send_for, request, send)
         try:
             try:
                 if not endpoint.open:
                     self._authenticate(request)
                 if not endpoint.probe:
-                    load.enter(request)
+                    self.load.enter(request)
                 await (app or await endpoint.handler(request))(scope, receive, send)
             except ApiError as error:
                 request.error = error
@@ -59,7 +58,7 @@ class Lifecycle:
                 await _report(request, request.error, receive, send)
         finally:
             request.detach()
-            load.leave(request)
+            self.load.leave(request)
             if request.error or not endpoint.probe:
                 self.pipeline.account(request)
             # Cycles would hold the prompt until the garbage collector came, which might take long.

@@ -16,14 +16,13 @@ from adapters.core import ApiError, Json
 from adapters.core.jsonio import loads_exactly
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import read_body
-from adapters.fronts.dialects import Dialect
 from gateway.billing.limits import Limiter
 from gateway.context import RequestContext
 from gateway.guard.load import Load
 from gateway.http.body import COPIES, Body
 from gateway.http.compression import decompressor_for
 from gateway.http.disconnects import watcher_for
-from gateway.settings.limits import Limits
+from gateway.http.endpoint import Endpoint
 
 SCOPE_KEY = "gateway.request"
 CLIENT_LEFT = 499
@@ -39,27 +38,13 @@ class Request(RequestContext):
     _body_due = math.inf
     _body_held = 0
 
-    def __init__(
-        self,
-        operation: str,
-        dialect: Dialect,
-        scope: Scope,
-        receive: Receive,
-        limits: Limits,
-        load: Load,
-        limiter: Limiter,
-    ) -> None:
-        super().__init__(operation, lines=scope["headers"])
-        self.dialect, self.scope, self.limits, self.load = dialect, scope, limits, load
+    def __init__(self, endpoint: Endpoint, scope: Scope, receive: Receive, load: Load, limiter: Limiter) -> None:
+        super().__init__(endpoint.operation, lines=scope["headers"])
+        self.dialect, self.scope, self.limits, self.load = endpoint.dialect, scope, load.limits, load
         self._limiter = limiter
         self._receive = receive
         self._task = asyncio.current_task()
         self._watcher = watcher_for(scope, receive)
-
-    @property
-    def path_params(self) -> dict[str, str]:
-        params: dict[str, str] = self.scope.get("path_params", {})
-        return params
 
     @property
     def query(self) -> QueryParams:

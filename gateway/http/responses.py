@@ -97,9 +97,8 @@ class EventStream(Download):
         self._is_mid_event = False
 
     def _schedule(self, request: Request, send: Send) -> None:
-        self._timer = asyncio.get_running_loop().call_later(
-            request.limits.keep_alive_seconds, self._tick, request, send
-        )
+        seconds = request.limits.keep_alive_seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._tick, request, send)
 
     def _tick(self, request: Request, send: Send) -> None:
         # On a fixed beat, and between whole events: noting the time of every event would cost more.

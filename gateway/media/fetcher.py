@@ -61,7 +61,7 @@ class _Unavailable(_Refused):
 class _Budget:
     """The bytes that one request may still take."""
 
-    def __init__(self, limit: int, hold: Hold | None) -> None:
+    def __init__(self, limit: int, hold: Hold) -> None:
         self._limit = self._left = limit
         self._hold = hold
         self._held = 0
@@ -73,15 +73,14 @@ class _Budget:
             raise _Refused(f"the request's media exceed {self._limit} bytes (media.max_total_bytes)")
         if self._no_room:
             raise self._no_room
-        if self._hold:
-            try:
-                self._hold(as_base64 := size * 4 // 3)
-            except ApiError as refusal:
-                # At once, or downloads that filled the room together would all be refused together.
-                self._hold(-self._held)
-                self._no_room = refusal
-                raise
-            self._held += as_base64
+        try:
+            self._hold(as_base64 := size * 4 // 3)
+        except ApiError as refusal:
+            # At once, or downloads that filled the room together would all be refused together.
+            self._hold(-self._held)
+            self._no_room = refusal
+            raise
+        self._held += as_base64
 
 
 class MediaFetcher:
@@ -95,7 +94,7 @@ class MediaFetcher:
             getsizeof=lambda download: len(download.fetched.data) + MAX_URL_LENGTH,
         )
 
-    async def fetch_all(self, urls: Sequence[str], hold: Hold | None = None) -> list[Fetched]:
+    async def fetch_all(self, urls: Sequence[str], hold: Hold = lambda size: None) -> list[Fetched]:
         """The files, in order. One failure fails them all."""
         if len(urls) > (most := self._settings.max_urls):
             message = f"The request has {len(urls)} media URLs to fetch; the limit is {most} (media.max_urls)."

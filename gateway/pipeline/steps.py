@@ -37,7 +37,7 @@ _USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4"
 
 @dataclass
 class Pipeline:
-    """Nothing else sends to Vertex or takes from a caller's limits, so no route can skip or reorder a step."""
+    """Nothing else sends to Vertex or takes from a caller's limits, so every call takes the steps in one order."""
 
     retries: Retries
     keyring: Keyring
@@ -124,7 +124,7 @@ class Pipeline:
         await self.load.take_turn(context)
         outbound = attempt.outbound
         claims = self.identity.check(outbound.body or {}, target.model.id, outbound.inert) if self.keyring else None
-        await self._admit(context)
+        await self.admit(context)
         if claims and context.is_dry_run:
             context.notes.append("The gateway would test that the signed URLs work. They have not been tested.")
         elif claims:
@@ -147,17 +147,12 @@ class Pipeline:
         """For a call that is being prepared: replace each one's URL with its data. That counts as a request."""
         if context.is_dry_run:
             for media in wanted:
-                note = (
-                    f"The gateway would fetch {media.param} and send its data and real type. It has not been fetched."
-                )
-                context.notes.append(note)
-                media.mime_type, media.data, media.url = (
-                    type_of(media) or _USUAL_TYPES[media.kind],
-                    "NOT+FETCHED+",
-                    None,
-                )
+                note = f"The gateway would fetch {media.param} and send its data and real type."
+                context.notes.append(f"{note} It has not been fetched.")
+                media.mime_type = type_of(media) or _USUAL_TYPES[media.kind]
+                media.data, media.url = "NOT+FETCHED+", None
         elif wanted:
-            await self._admit(context)
+            await self.admit(context)
             await self.media.inline(wanted, partial(self.load.hold, context))
 
     def account(self, context: RequestContext) -> None:
@@ -166,7 +161,7 @@ class Pipeline:
         self.ledger.record(context)
         self.recorder.record(context)
 
-    async def _admit(self, context: RequestContext) -> None:
+    async def admit(self, context: RequestContext) -> None:
         if context.caller.settings.is_limited and not (context.is_admitted or context.is_dry_run):
             async with context.admission:
                 if not context.is_admitted:

@@ -22,7 +22,7 @@ def conversation_of(anchors):
 
 
 async def restored(signatures, caller, *anchors):
-    await signatures.restore(caller, conversation := conversation_of(anchors))
+    await signatures.restore(caller, conversation := conversation_of(anchors), hold=lambda size: None)
     return [message.signed for message in conversation.messages]
 
 

@@ -9,7 +9,7 @@ import sys
 
 import httpx
 import pytest
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
 
 from gateway.app import create_app
 from tests.support.fronts import FRONTS, PATHS, ending, question
@@ -112,3 +112,14 @@ async def test_with_no_keys_it_serves_only_loopback_wherever_it_listens(app, add
     async with app.router.lifespan_context(app), client_for(app, f"http://{address}") as client:
         response = await client.get("/v1/models", headers={"host": "localhost"})
     assert (response.status_code, "keys_required" in json.dumps(response.json())) == (status, status == 403)
+
+
+async def test_a_route_that_the_host_adds_keeps_fastapis_errors(app):
+    @app.get("/mine")
+    def mine(number: int):
+        raise HTTPException(404, f"No {number} here")
+
+    async with app.router.lifespan_context(app), client_for(app) as client:
+        assert (await client.get("/mine?number=x")).status_code == 422
+        assert (await client.get("/mine?number=7")).json() == {"detail": "No 7 here"}
+        assert (await client.get("/yours")).json()["error"]["code"] == "unknown_route"

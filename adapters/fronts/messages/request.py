@@ -14,9 +14,8 @@ from adapters.fronts.messages.shapes import MessagesRequest, ToolSpec
 _KNOBS = {"temperature": 1, "top_p": 1, "top_k": None}
 _GOOGLES = ("google", "labels")
 # Gemini and the open models cache by themselves, and have no use for the client's name.
-_KNOWN = frozenset(
-    {*MessagesRequest.__annotations__, *_GOOGLES, "cache_control", "metadata", "anthropic_beta", "anthropic_version"}
-)
+_NEEDLESS = ("cache_control", "metadata", "anthropic_beta", "anthropic_version")
+_KNOWN = frozenset({*MessagesRequest.__annotations__, *_GOOGLES, *_NEEDLESS, "reasoning_effort"})
 _PARAMS = {
     "reasoning_effort": "thinking",
     "response_format": "output_config.format",
@@ -65,7 +64,8 @@ def fold_chat_fields(body: Json) -> Json:
         body["max_tokens"] = limit
     if (stop := body.pop("stop", None)) and body.get("stop_sequences") is None:
         body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    effort, config = body.pop("reasoning_effort", None), body.get("output_config") or {}
+    # This one stays, as a sign that the request still has to be fitted to its model.
+    effort, config = body.get("reasoning_effort"), body.get("output_config") or {}
     if effort and type(config) is dict and not config.get("effort"):
         if effort != "none":
             body["output_config"] = {**config, "effort": effort}

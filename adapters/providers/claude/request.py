@@ -2,7 +2,7 @@
 
 import base64
 
-from adapters.core import Json, invalid, unsupported
+from adapters.core import Json, invalid, text_of, unsupported
 from adapters.core.conversation import Media, Text, ToolCall
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart
@@ -120,7 +120,7 @@ class Encoder:
 
     def _marked(self, block: Json, mark: Json) -> Json:
         self._client_marks = True
-        block["cache_control"] = {name: value for name, value in mark.items() if name != "scope"}
+        block["cache_control"] = {name: text_of(mark[name]) for name in ("type", "ttl") if mark.get(name)}
         return block
 
     def _result(self, answer: Answer) -> Json:

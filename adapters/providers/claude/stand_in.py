@@ -51,7 +51,7 @@ def _outline(body: Json) -> Conversation:
     """All that bears on thinking, sampling, forcing and prefill, with none of the content."""
     tuning: Any = validate(Tuning, {name: body.get(name) for name in Tuning.__annotations__})
     outline = Conversation("", [Message("user", [Text("…")])], params={"reasoning_effort": "thinking"})
-    if body["messages"] and body["messages"][-1]["role"] == "assistant":
+    if body["messages"] and _is_prefill(body["messages"][-1]):
         outline.messages.append(Message("assistant", [Text("…")]))
     outline.max_tokens = tuning.get("max_tokens")
     outline.sampling = {knob: body[knob] for knob in _KNOBS if knob in tuning}
@@ -67,6 +67,11 @@ def _outline(body: Json) -> Conversation:
         outline.tool_choice = "required"
         outline.allowed_tools = [text_of(choice.get("name"))] if choice["type"] == "tool" else None
     return outline
+
+
+def _is_prefill(last: Json) -> bool:
+    """A turn that paused among Claude's own tools is sent back for it to go on, which every model takes."""
+    return last["role"] == "assistant" and all(b.get("type") != "server_tool_use" for b in as_blocks(last["content"]))
 
 
 def _copy_thinking(fitted: Json, body: Json) -> None:

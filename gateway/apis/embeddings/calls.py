@@ -47,32 +47,29 @@ class EmbeddingAttempt(Attempt[Embeddings]):
         return Usage(input=sum(len(text) // CHARACTERS_PER_TOKEN + 1 for text in self._texts), estimated=True)
 
 
+@dataclass
 class FanOut:
     """Each call retries alone and earns its own share of the route's retry budget, so no success is repeated.
 
     A route to an embedding model has no other model among its targets: its vectors would be of another space.
     """
 
-    def __init__(
-        self, pipeline: Pipeline, context: RequestContext, route: Route, texts: list[str], options: EmbeddingOptions
-    ) -> None:
-        self.vectors: list[Vector] = [b""] * len(texts)
-        self.tokens = 0
-        self._pipeline = pipeline
-        self._context = context
-        self._route = route
-        self._texts = texts
-        self._options = options
+    pipeline: Pipeline
+    context: RequestContext
+    route: Route
+    texts: list[str]
+    options: EmbeddingOptions
+    tokens: int = 0
 
     async def run(self, at_once: int) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
-        calls = batches(self._texts, self._route.model.profile)
-        await parallel.each(self._embed, calls, at_once)
+        self.vectors: list[Vector] = [b""] * len(self.texts)
+        await parallel.each(self._embed, batches(self.texts, self.route.model.profile), at_once)
 
     async def _embed(self, batch: range) -> None:
-        call = EmbeddingCall(self._texts[batch.start : batch.stop], self._options)
+        call = EmbeddingCall(self.texts[batch.start : batch.stop], self.options)
         try:
-            embedded = await self._pipeline.complete(self._context, self._route, call)
+            embedded = await self.pipeline.complete(self.context, self.route, call)
         except ApiError as error:
             if len(batch) == 1:
                 raise self._name_input(error, batch.start) from None
@@ -82,16 +79,16 @@ class FanOut:
             await self._embed(batch[len(batch) // 2 :])
             return
         for index, truncated in zip(batch, embedded.truncated, strict=True):
-            if truncated and not self._options.get("auto_truncate"):
-                raise too_long(index, self._route.model)
+            if truncated and not self.options.get("auto_truncate"):
+                raise too_long(index, self.route.model)
             if truncated:
-                self._context.adjustments[f"input[{index}]"] = "cut to the model's limit"
+                self.context.adjustments[f"input[{index}]"] = "cut to the model's limit"
         self.vectors[batch.start : batch.stop] = embedded.vectors
         self.tokens += embedded.usage.input
 
     def _name_input(self, error: ApiError, index: int) -> ApiError:
         if error.code == CONTEXT_OVERFLOW:
-            return too_long(index, self._route.model)
+            return too_long(index, self.route.model)
         # Vertex has more words for "too long" than are known here.
         if error.status == 400 and error.upstream_body and not error.hint:
             error.message = f"Vertex AI refused the call for input[{index}]: {error.message}"

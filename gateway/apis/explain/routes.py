@@ -1,16 +1,20 @@
-"""A dry run of a request."""
+"""A dry run: what a request would send to Vertex."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from typing_extensions import TypedDict
 
-from adapters.core import Json
+from adapters.core import ApiError, Json, flatten, invalid, objects
 from adapters.fronts.chat import ChatRequest
-from gateway.apis.explain.explanation import explain
+from gateway.context import RequestContext
 from gateway.driver import Driver, Front
 from gateway.http import Current, Endpoint, Response, json_response
+from gateway.vertex import Target
+
+_MESSAGES_FIELDS = ("system", "stop_sequences", "anthropic_version", "anthropic_beta")
+_MESSAGES_BLOCKS = ("tool_use", "tool_result", "image", "document")
 
 
 class Place(TypedDict):
@@ -51,4 +55,60 @@ class ExplainApi:
         `api` is `chat`, `responses` or `messages`; without it, the body's fields decide.
         """
         body = await request.json()
-        return json_response(await explain(self.driver, self.fronts, request, body, request.query.get("api")))
+        return json_response(await self.explain(request, body, request.query.get("api")))
+
+    async def explain(self, context: RequestContext, body: Json, named: str | None) -> Json:
+        """The real path, stopped before sending. It raises the ApiError that the request would get by then."""
+        context.is_dry_run = True
+        api = api_of(flatten(body), named, self.fronts)
+        dialogue = await self.driver.open(context, self.fronts[api], body)
+        route, calls = dialogue.route, dialogue.calls()
+        target, *others = route.targets
+        try:
+            attempt = await self.driver.pipeline.prepare(context, route, calls[0], target)
+        except ApiError as error:
+            raise dialogue.in_own_words(error) from None
+        emulated = dict(attempt.guarantees.describe() if attempt.guarantees else ())
+        if decoded := dialogue.decoded:
+            emulated = decoded.emulated | {decoded.conversation.name_of(name): how for name, how in emulated.items()}
+        if len(calls) > 1:
+            emulated["n"] = f"this request is sent {len(calls)} times, and each is paid for"
+        if len(route.tiers[0]) > 1:
+            context.notes.append("Requests are shared by weight between this target and the others of its priority.")
+        return {
+            "object": "explanation",
+            "api": api,
+            **_place(target),
+            "upstream": target.model.upstream,
+            "method": attempt.outbound.method,
+            "url": attempt.outbound.url,
+            "headers": attempt.outbound.headers,
+            "body": attempt.outbound.body,
+            "adjusted": attempt.adjustments,
+            "emulated": emulated,
+            "fallbacks": [_place(each) for each in others],
+            "notes": context.notes,
+        }
+
+
+def api_of(body: Json, named: str | None, apis: Collection[str]) -> str:
+    """The one that is named, else the one whose fields the body has. What both chat and Messages take is chat."""
+    if named is not None:
+        if named not in apis:
+            raise invalid(f"'api' is one of {', '.join(apis)}.", "api")
+        return named
+    if "messages" not in body:
+        if "contents" in body:
+            raise invalid("This request is in Gemini's own schema, which the native routes do not translate.")
+        return "responses" if body.keys() & {"input", "instructions", "previous_response_id"} else "chat"
+    blocks = [block for message in objects(body["messages"]) for block in objects(message.get("content"))]
+    is_messages = (
+        any(body.get(name) for name in _MESSAGES_FIELDS)
+        or any("name" in tool and tool.get("type") != "function" for tool in objects(body.get("tools")))
+        or any(block.get("type") in _MESSAGES_BLOCKS for block in blocks)
+    )
+    return "messages" if is_messages else "chat"
+
+
+def _place(target: Target) -> Json:
+    return {"model": target.model.id, "project": target.project, "location": target.location}

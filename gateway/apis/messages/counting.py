@@ -22,10 +22,12 @@ async def count_tokens(driver: Driver, context: RequestContext, route: Route, bo
     route = replace(route, tiers=[tier for tier in route.tiers if not route.is_fallback(tier[0][0])])
     pipeline = driver.pipeline
     if route.model.upstream == "claude":
-        return await pipeline.complete(context, route, AnthropicCall(pipeline, context, route, body, counts=True))
+        passed = AnthropicCall(context, body, counts=True, pipeline=pipeline, route=route)
+        return await pipeline.complete(context, route, passed)
     conversation, _ = messages.decode(body)
     if route.model.upstream == "openapi":
         pipeline.authorise(context, route, Call.kinds)
+        await pipeline.admit(context)
         context.adjustments["input_tokens"] = "Vertex AI cannot count this model's tokens, so this is an estimate"
         return dumps({"input_tokens": estimate_input(conversation), "estimated": True})
     call = GeminiCount(driver.translator(context, route, conversation))

@@ -70,7 +70,7 @@ class NativeApi:
         The verbs are generateContent, streamGenerateContent, countTokens, computeTokens, predict, embedContent and
         batchEmbedContents. Without a project in the path, aliases and the configured locations apply.
         """
-        params = request.path_params
+        params = request.scope["path_params"]
         verb = _verb(request, tuple(_GOOGLE_VERBS))
         route = self._route(request, f"endpoints/{params['endpoint']}" if "endpoint" in params else params["model"])
         _require(route.model, "gemini")
@@ -102,8 +102,8 @@ class NativeApi:
         """Call Claude with rawPredict or streamRawPredict. The model count-tokens counts for the body's model."""
         _verb(request, _CLAUDE_VERBS)
         body = await request.json()
-        counts = request.path_params["model"] == COUNT_TOKENS
-        route = self._route(request, model_name(body) if counts else request.path_params["model"])
+        counts = request.scope["path_params"]["model"] == COUNT_TOKENS
+        route = self._route(request, model_name(body) if counts else request.scope["path_params"]["model"])
         _require(route.model, "claude")
         self._check_named(request, route, body.pop("model", None))
         protection.refuse_gemini_options(route.protections, route.model.id)
@@ -134,7 +134,7 @@ class NativeApi:
 
     async def _embed(self, request: Request, route: Route, call: GoogleCall, verb: str) -> Response:
         call.url = _url(request, route.model.profile.embedding_verb)
-        if verb == route.model.profile.embedding_verb and "project" in request.path_params:
+        if verb == route.model.profile.embedding_verb and "project" in request.scope["path_params"]:
             return await self._relay(request, route, call)
         if verb == "embedContent":
             return json_response((await embed_each(self.pipeline, route, call, [call.body], 1))[0])
@@ -154,7 +154,7 @@ class NativeApi:
         return response
 
     def _route(self, request: Request, name: str) -> Route:
-        params, router = request.path_params, self.router
+        params, router = request.scope["path_params"], self.router
         is_pinned = "project" in params
         request.route = router.pinned(name, params["project"], params["location"]) if is_pinned else router.route(name)
         return request.route
@@ -175,7 +175,7 @@ class NativeApi:
 
 
 def _verb(request: Request, served: tuple[str, ...]) -> str:
-    if (verb := request.path_params["verb"]) not in served:
+    if (verb := str(request.scope["path_params"]["verb"])) not in served:
         raise ApiError(404, f"The verb {verb[:100]!r} is not served here. Use {', '.join(served)}.", "unknown_route")
     return verb
 
