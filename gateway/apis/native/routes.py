@@ -102,8 +102,9 @@ class NativeApi:
         """Call Claude with rawPredict or streamRawPredict. The model count-tokens counts for the body's model."""
         _verb(request, _CLAUDE_VERBS)
         body = await request.json()
-        counts = request.scope["path_params"]["model"] == COUNT_TOKENS
-        route = self._route(request, model_name(body) if counts else request.scope["path_params"]["model"])
+        named = request.scope["path_params"]["model"]
+        counts = named == COUNT_TOKENS
+        route = self._route(request, model_name(body) if counts else named)
         _require(route.model, "claude")
         self._check_named(request, route, body.pop("model", None))
         protection.refuse_gemini_options(route.protections, route.model.id)

@@ -8,13 +8,13 @@ from functools import lru_cache
 from typing import Any
 
 from adapters.core import Usage
+from gateway.billing.periods import DAY, day_name
 from gateway.billing.pricing import library
 from gateway.billing.pricing.card import Card
 from gateway.billing.pricing.listing import listed_card
 from gateway.context import Charge
 from gateway.settings.prices import Price
 
-DAY = 86400
 MAX_ID_LENGTH = 256
 # Endings that name a release of a model. Any other, such as `-lite` or `-cyber`, names another model.
 RELEASE = re.compile(r"(@[\w-]+|-(\d{3}|\d{8}|\d\d-\d\d|\d\d-20\d\d|preview|latest|customtools))$")
@@ -57,11 +57,11 @@ class PriceBook:
     def _card(self, model_id: str) -> Card:
         if len(model_id) > MAX_ID_LENGTH:
             return Card()
-        return self._card_on(model_id, self._clock() // DAY)
+        return self._card_on(model_id, int(self._clock() // DAY))
 
-    def _make_card(self, model_id: str, day: float) -> Card:
+    def _make_card(self, model_id: str, day: int) -> Card:
         names = _names(model_id)
-        card = listed_card(names, time.strftime("%Y-%m-%d", time.gmtime(day * DAY)))
+        card = listed_card(names, day_name(day))
         for name in reversed(names):
             if name in self._overrides:
                 card.override(self._overrides[name])
