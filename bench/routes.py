@@ -25,9 +25,7 @@ MOST_STALL_MS = 100
 MOST_STREAMS_MB = 300
 STALL_REPEATS = 3
 TICKS = Shape(events=400, gap=0.005)
-UNREACHED_LIMITS = {
-    "requests_per_minute": 10**8, "tokens_per_minute": 10**11, "concurrency": 10**4, "daily_budget_usd": 10**8,
-}  # fmt: skip
+UNREACHED_RATES = {"requests_per_minute": 10**8, "tokens_per_minute": 10**11, "concurrency": 10**4}
 
 
 @dataclass
@@ -87,7 +85,8 @@ class Bench:
         async with AsyncExitStack() as stack:
             settings: dict[str, object] = {}
             if scenario.limited:
-                settings["keys"] = {"limited": caller(LIMITED_KEY, **UNREACHED_LIMITS)}
+                rates = {} if scenario.only_budget else UNREACHED_RATES
+                settings["keys"] = {"limited": caller(LIMITED_KEY, daily_budget_usd=10**8, **rates)}
             if scenario.limited == "redis":
                 settings["store"] = await stack.enter_async_context(self.lab.redis())
             gateway = await stack.enter_async_context(self.lab.gateway(**settings))

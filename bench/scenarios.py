@@ -1,6 +1,6 @@
 """What `bench.routes` sends."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Literal
 
@@ -34,6 +34,7 @@ class Scenario:
     connections: int = 16
     limited: Store | None = None
     """The store, for a key with every limit."""
+    only_budget: bool = False
     stored: bool = False
     """Whether a response is stored, as it is by default."""
     alone: bool = False
@@ -82,6 +83,10 @@ def _scenarios() -> dict[str, Scenario]:
         every[f"stored/{size}"] = Scenario("responses", size=SIZES[size], stored=True, alone=True)
     every["limits/sqlite"] = Scenario(limited="sqlite", alone=True)
     every["limits/redis"] = Scenario(limited="redis", alone=True)
+    for store in ("sqlite", "redis"):
+        every[f"budget/{store}"] = Scenario(limited=store, only_budget=True, alone=True)
+    agent = every["messages/claude/stream/usual"]
+    every["budget/agent"] = replace(agent, limited="sqlite", only_budget=True, alone=True)
     every["slow-replies"] = Scenario(shape=Shape(delay=0.5), connections=500, alone=True)
     every["open-streams"] = Scenario(stream=True, shape=Shape(20, 1), connections=2000, alone=True, ramp=6)
     return every

@@ -54,7 +54,7 @@ def create_app(services: Services | None = None) -> Application:
         ModelsApi(router),
         UsageApi(services.store, services.ledger, services.keyring),
         ExplainApi(services.driver, fronts),
-        HealthApi(services.load, services.metrics),
+        _health_api(services),
         ConsoleApi(),
     )
 
@@ -78,7 +78,11 @@ def create_app(services: Services | None = None) -> Application:
 
 def create_operations_app(services: Services) -> Application:
     """What the operations port serves, to anyone who can reach it."""
-    return Application(services.lifecycle, HealthApi(services.load, services.metrics).open_endpoints())
+    return Application(services.lifecycle, _health_api(services).open_endpoints())
+
+
+def _health_api(services: Services) -> HealthApi:
+    return HealthApi(services.load, services.metrics, services.ledger, services.keyring)
 
 
 def conversation_apis(services: Services) -> dict[str, ChatApi | ResponsesApi | MessagesApi]:

@@ -13,6 +13,9 @@ from gateway.vertex.targets import Target
 
 _random = random.Random()  # An id is no secret, and `os.urandom` would hand the GIL to another thread.
 
+COUNT_GRACE_SECONDS = 1
+"""How long a stream that is no longer wanted is read on, as its usage comes last."""
+
 Hold = Callable[[int], None]
 """Counts bytes of memory against a request, and raises if there is no room."""
 
@@ -36,7 +39,11 @@ class RequestContext:
     has_client = False
     is_admitted = False
     """Whether its caller's allow-list and limits have been passed, or it is about work that has passed them."""
+    counted_at: float | None = None
+    """When it was counted against `requests_per_minute`."""
     is_dry_run = False
+    is_ending = False
+    """Its open calls are read on only for Vertex's count of their usage, so it starts no more."""
     charged_elsewhere = False
     """Its usage reaches the ledger through `Ledger.charge`, so it is only logged and measured."""
 
@@ -48,7 +55,9 @@ class RequestContext:
     continuity_misses = 0
     first_output: float | None = None
     upstream_seconds = 0.0
-    """The time during which some call was with Vertex or waiting to try again."""
+    """The time during which some call was with Vertex, or waiting for money or to try again."""
+    budget_wait_seconds = 0.0
+    """The longest that one of its calls has waited for money."""
     total: Charge | None = None
     """Of every attempt, as Google bills failed ones too."""
     reply_usage: Usage | None = None

@@ -11,8 +11,11 @@ import platformdirs
 
 from gateway.auth.keys import Keyring
 from gateway.auth.reloading import reloading
+from gateway.billing.budgets import Budgets
+from gateway.billing.holds import Holds
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
+from gateway.billing.outage import Outage
 from gateway.billing.pricing import PriceBook
 from gateway.driver import Driver
 from gateway.driver.signatures import SignatureStore
@@ -65,14 +68,17 @@ class Services:
         except StoreError as error:
             raise SetupError(f"store: {error}.") from None
         signatures = SignatureStore(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
-        self.ledger = Ledger(self.store)
-        self.limiter = Limiter(self.store, self.ledger)
+        self.ledger, outage, limits = Ledger(self.store), Outage(), settings.limits
+        self.holds = Holds(self.store, self.ledger, limits.lease_seconds)
+        self.budgets = Budgets(self.ledger, self.holds, outage, limits.budget_wait_seconds)
+        self.limiter = Limiter(self.store, self.ledger, self.budgets, outage, limits.lease_seconds)
         self.pipeline = Pipeline(
             retries=settings.retries,
             keyring=self.keyring,
             identity=IdentityGuard(settings.identity),
             load=self.load,
             limiter=self.limiter,
+            budgets=self.budgets,
             ledger=self.ledger,
             prices=self.prices,
             media=self.media,
@@ -88,12 +94,16 @@ class Services:
             stack.push_async_callback(self.store.close)
             stack.push_async_callback(self.ledger.close)
             stack.callback(asyncio.create_task(self.limiter.renew_leases(), name="leases").cancel)
+            stack.callback(asyncio.create_task(self.holds.watch(self._has_budgets), name="holds").cancel)
             if self._reloads:
                 stack.enter_context(reloading(self.keyring, self.source, self.settings))
             stack.push_async_callback(self.vertex.close)
             stack.push_async_callback(self.media.close)
             stack.callback(asyncio.create_task(self._sweep(), name="sweep").cancel)
             yield
+
+    def _has_budgets(self) -> bool:
+        return any(caller.settings.budgets for caller in self.keyring.keys.callers.values())
 
     async def _sweep(self) -> None:
         while True:

@@ -28,7 +28,7 @@ async def test_two_attempts_of_one_call_can_run_at_once(serve):
             attempt.outbound.write()
             reply = await services.vertex.send(target, attempt.outbound)
             events = [event async for batch in attempt.read(reply) for event in batch]
-            assert attempt.usage(abandoned=False).output
+            assert attempt.usage().output
             return "".join(event.text for event in events if type(event).__name__ == "TextDelta")
 
         assert await asyncio.gather(*map(text_from, dialogue.route.targets)) == ["[emulated] You said: Twice"] * 2

@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields
 
 # For estimates, when Vertex reports nothing.
 CHARACTERS_PER_TOKEN = 4
-TOKENS_PER_MEDIA = 1000
+TOKENS_PER_IMAGE = 2500
+_CHARACTERS_PER_AUDIO_TOKEN = 2560  # 25 tokens a second, of 48 KB in base64.
 
 
 @dataclass(slots=True)
@@ -40,6 +41,24 @@ class Usage:
         for name in _COUNTS:
             setattr(total, name, getattr(self, name) + getattr(other, name))
         return total
+
+
+@dataclass(slots=True)
+class Tally:
+    """The output that has been read, from which to estimate usage."""
+
+    characters: int = 0
+    images: int = 0
+    audio_tokens: int = 0
+
+    def add_media(self, mime_type: str, data: str) -> None:
+        if mime_type.startswith("audio"):
+            self.audio_tokens += len(data) // _CHARACTERS_PER_AUDIO_TOKEN + 1
+        else:
+            self.images += 1
+
+    def clear(self) -> None:
+        self.characters = self.images = self.audio_tokens = 0
 
 
 _COUNTS = [field.name for field in fields(Usage) if field.type is int]

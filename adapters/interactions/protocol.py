@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from adapters.core import ApiError, Json, Usage, frame, invalid, objects, text_of
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
+from adapters.core.usage import Tally
 from adapters.providers.reading import count
 
 SETTLED = (
@@ -18,8 +18,9 @@ TEXT_FIELDS = (
     "labels", "store", "background",
 )  # fmt: skip
 """Those of a text model's alias defaults that mean something here. The rest are for chat."""
-VIDEO_TOKENS_PER_SECOND = 5792
-ASSUMED_SECONDS = 8
+VIDEO_TOKENS_PER_SECOND = {"360p": 1931, "720p": 5792, "1080p": 8688, "4k": 17_376}
+USUAL_SECONDS = 8
+LONGEST_SECONDS = 15
 
 _TYPES = {"model": str, "agent": str, "previous_interaction_id": str, "stream": bool, "store": bool, "background": bool}
 _MODALITIES = {
@@ -49,26 +50,13 @@ def read_request(given: Json) -> Json:
     return body
 
 
-def video_tokens(request: Json) -> int:
-    """An estimate, from the rate at 720p."""
-    durations = (text_of(shape.get("duration")) for shape in objects(request.get("response_format")))
-    stated = (re.fullmatch(r"(\d{1,3}(\.\d{1,9})?)s", duration) for duration in durations)
-    return round(next((float(match[1]) for match in stated if match), ASSUMED_SECONDS) * VIDEO_TOKENS_PER_SECOND)
-
-
-def estimate_usage(request: Json, output_characters: int, video: int) -> Usage:
-    tokens, pending = 0, [request.get("input"), request.get("system_instruction"), request.get("tools")]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            tokens += len(value) // CHARACTERS_PER_TOKEN
-        elif isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict) and ("data" in value or "uri" in value):
-            tokens += TOKENS_PER_MEDIA
-        elif isinstance(value, dict):
-            pending += value.values()
-    return Usage(tokens, output_characters // CHARACTERS_PER_TOKEN + video, output_video=video, estimated=True)
+def video_tokens(request: Json, assumed_seconds: float = USUAL_SECONDS) -> int:
+    """For the length and the resolution that are asked for. One that is not known is taken to be the dearest."""
+    shapes = objects(request.get("response_format"))
+    stated = (re.fullmatch(r"(\d{1,3}(\.\d{1,9})?)s", text_of(shape.get("duration"))) for shape in shapes)
+    seconds = next((float(match[1]) for match in stated if match), assumed_seconds)
+    resolution = next(filter(None, (text_of(shape.get("resolution")).strip().lower() for shape in shapes)), "720p")
+    return round(seconds * VIDEO_TOKENS_PER_SECOND.get(resolution, VIDEO_TOKENS_PER_SECOND["4k"]))
 
 
 def read_usage(interaction: Json) -> Usage | None:
@@ -138,7 +126,7 @@ class Progress:
     def __init__(self) -> None:
         self.interaction: Json = {}
         """Its steps hold only what tells success from failure."""
-        self.characters = 0
+        self.tally = Tally()
         self.has_error = False
         self._steps: list[Json] = []
 
@@ -155,8 +143,10 @@ class Progress:
         self.has_error |= event.get("event_type") == "error"
         self._steps += [step for step in objects(event.get("step")) if step.get("error") or step.get("content")]
         for delta in objects(event.get("delta")):
-            self.characters += len(str(delta.get("text") or delta.get("arguments") or ""))
-            if delta.get("type") == "video":
+            self.tally.characters += len(str(delta.get("text") or delta.get("arguments") or ""))
+            if delta.get("type") in ("image", "audio"):
+                self.tally.add_media(delta["type"], text_of(delta.get("data")))
+            elif delta.get("type") == "video":
                 self._steps.append({"type": "model_output", "content": [{"type": "video", "data": True}]})
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from adapters.core import Json, Usage, bad_reply, dumps, read_payloads
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
+from adapters.core.usage import Tally
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
 from adapters.providers.translation import WRONG_SHAPE
@@ -19,7 +19,7 @@ class Meter:
     def __init__(self) -> None:
         self.has_output = False
         """Until then the frames can be held back, and the call tried again."""
-        self._written = 0
+        self.tally = Tally()
         self._counts: Json = {}
         self._finished: dict[int, bool] = {}
         """For each choice that has begun."""
@@ -50,13 +50,11 @@ class Meter:
         except WRONG_SHAPE:
             return None
 
-    def estimated(self, request: Json) -> Usage:
-        """As reported, and the rest from the characters seen."""
-        usage = self.reported() or Usage()
-        usage.input = usage.input or characters_in(request) // CHARACTERS_PER_TOKEN + 1
-        usage.output = max(usage.output, -(-self._written // CHARACTERS_PER_TOKEN))
-        usage.estimated = True
-        return usage
+    @property
+    def is_counted(self) -> bool:
+        """Whether Vertex has given its last count, though the stream may still be open."""
+        usage = self.reported()
+        return bool(usage and usage.output and self._finished) and all(self._finished.values())
 
     def _pass(self, payload: Json, data: bytes | None = None) -> bytes:
         if payload.get("error"):
@@ -80,12 +78,10 @@ class Meter:
         return b""
 
 
-def characters_in(value: Any, name: str = "") -> int:
-    """How much there is to read in some JSON. Media count by the piece, and signatures not at all."""
+def characters_in(value: Any) -> int:
+    """How much a model wrote of some JSON, which leaves out signatures."""
     if type(value) is dict:
-        return sum([characters_in(inner, key) for key, inner in value.items()])
+        return sum([characters_in(inner) for name, inner in value.items() if not name.lower().endswith("signature")])
     if type(value) is list:
-        return sum([characters_in(inner) for inner in value])
-    if type(value) is not str or name.lower().endswith("signature"):
-        return 0
-    return TOKENS_PER_MEDIA * CHARACTERS_PER_TOKEN if name in ("data", "url", "fileUri", "file_uri") else len(value)
+        return sum(map(characters_in, value))
+    return len(value) if type(value) is str else 0

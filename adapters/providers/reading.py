@@ -8,6 +8,7 @@ from typing import Any
 from adapters.core import ApiError, Json, SignedTurn, Usage, bad_reply
 from adapters.core import events as ev
 from adapters.core.signed import Slot, mint_call_id
+from adapters.core.usage import Tally
 from adapters.planning import Plan
 
 ABNORMAL: ev.FinishReason = "content_filter"
@@ -20,8 +21,7 @@ class Output:
 
     events: list[ev.ChoiceEvent]
     """Those that have not been taken yet."""
-    written: int = 0
-    """Characters, from which to estimate usage."""
+    tally: Tally
 
 
 class Reader(ABC):
@@ -30,7 +30,7 @@ class Reader(ABC):
     def __init__(self, plan: Plan, first_choice: int) -> None:
         self.plan = plan
         self.first_choice = first_choice
-        self.output = Output([])
+        self.output = Output([], Tally())
         self.continuation: Callable[[Json], Json] | None = None
         """After `close`, if the reply goes on in another call: makes that call's body from the first one's."""
 
@@ -48,6 +48,11 @@ class Reader(ABC):
     def resume(self) -> None:
         """Get ready for the continuation's reply."""
         self.continuation = None
+        self.output.tally.clear()
+
+    def cut_short(self) -> None:
+        """In place of a call that will not be made: finish what there is, if anything, with `length`."""
+        Choice(self).finish("length", {})
 
 
 class Choice:
@@ -58,7 +63,7 @@ class Choice:
         self.length = 0
         """Characters of text so far."""
         self.calls = 0
-        self._output = reader.output
+        self._output, self._tally = reader.output, reader.output.tally
         self._client_names = reader.plan.tooling.client_names
         self._family = reader.plan.profile.family
         order = reader.plan.tooling.order
@@ -69,7 +74,7 @@ class Choice:
     def text(self, text: str, signature: str | None = None) -> None:
         if text:
             self._output.events.append(ev.TextDelta(string(text), self.index))
-            self._output.written += len(text)
+            self._tally.characters += len(text)
             self.length += len(text)
         if signature:
             self._slots.append({"length": len(text), "signature": string(signature)})
@@ -82,10 +87,11 @@ class Choice:
     def thought(self, text: str) -> None:
         if text:
             self._output.events.append(ev.ThoughtDelta(string(text), self.index))
-            self._output.written += len(text)
+            self._tally.characters += len(text)
 
     def media(self, mime_type: str, data: str, signature: str | None = None) -> None:
         self._output.events.append(ev.MediaOutput(string(mime_type), string(data), signature, self.index))
+        self._tally.add_media(mime_type, data)
 
     def logprobs(self, tokens: list[Json]) -> None:
         self._output.events.append(ev.Logprobs(tokens, self.index))
@@ -113,7 +119,7 @@ class Choice:
     def arguments(self, text: str) -> None:
         """More of the last call's arguments."""
         self._output.events.append(ev.CallDelta(self.calls - 1, string(text), self.index))
-        self._output.written += len(text)
+        self._tally.characters += len(text)
 
     def searched(self, queries: list[str]) -> None:
         self._output.events.append(ev.Searched([string(query) for query in queries], self.index))

@@ -3,7 +3,7 @@
 from adapters.core import ApiError, Conversation, Usage, bad_reply, read_payloads, write_text
 from adapters.core.conversation import Media, Text, ToolCall, ToolResult
 from adapters.core.events import ChoiceEvent
-from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_MEDIA
+from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_IMAGE
 from adapters.planning import Plan
 from adapters.planning.guarantees import Enforcer
 from adapters.providers import claude, gemini, openapi, upstream_errors
@@ -50,19 +50,15 @@ class Translation:
             raise _wrong_shape(error) from None
         return self._take()
 
-    def usage(self, *, estimate: bool) -> Usage | None:
-        """As reported. With `estimate`, what was not reported is worked out from the characters seen."""
+    def cut_short(self) -> list[ChoiceEvent]:
+        self.reader.cut_short()
+        return self._take()
+
+    def usage(self) -> Usage | None:
         try:
-            usage = self.reader.usage()
+            return self.reader.usage()
         except WRONG_SHAPE:
-            usage = None
-        if not estimate:
-            return usage
-        usage = usage or Usage()
-        usage.input = usage.input or estimate_input(self.plan.conversation)
-        usage.output = max(usage.output, -(-self.reader.output.written // CHARACTERS_PER_TOKEN))
-        usage.estimated = True
-        return usage
+            return None
 
     def _take(self) -> list[ChoiceEvent]:
         output = self.reader.output
@@ -81,7 +77,7 @@ def estimate_input(conversation: Conversation) -> int:
                 elif type(part) is ToolCall:
                     characters += len(write_text(part.arguments))
                 media += type(part) is Media
-    return characters // CHARACTERS_PER_TOKEN + media * TOKENS_PER_MEDIA + 1
+    return characters // CHARACTERS_PER_TOKEN + media * TOKENS_PER_IMAGE + 1
 
 
 def _wrong_shape(error: Exception) -> ApiError:

@@ -75,6 +75,12 @@ groups:
         annotations:
           summary: "Background tasks are failing. GET /v1/tasks gives the reasons."
 
+      - alert: GatewayBudgetNearlySpent
+        expr: max by (caller, period) (gateway_budget_spent_usd / (gateway_budget_usd > 0)) >= 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.caller }} has spent {{ $value | humanizePercentage }} of its budget for the {{ $labels.period }}."
+
       - alert: GatewayPriceUnknown
         expr: sum by (model) (increase(gateway_unpriced_requests_total[1h])) > 0
         labels: {severity: info}

@@ -3,16 +3,19 @@
 import asyncio
 import logging
 import os
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import Context
-from itertools import islice
+from itertools import chain
+from typing import Any
 
 from gateway.billing.periods import DAY
 from gateway.store import Add, Conflict, Index, Operation, Put, Store, StoreError, Unindex
 
 log = logging.getLogger(__name__)
 
-MAX_WRITE = 100
+MAX_WRITE = 500
 RETRY_SECONDS = 0.2
 CLOSING_SECONDS = 3
 RECEIPT_TTL = 7 * DAY
@@ -42,7 +45,8 @@ class Journal:
         self._delay = delay
         self._sums: dict[str, tuple[dict[str, int], float]] = {}
         self._members: dict[tuple[str, str], Index | Unindex] = {}
-        self._unconfirmed: list[Operation] = []
+        self._conclusion: Callable[[], list[Operation]] | None = None
+        self._unconfirmed: deque[list[Operation]] = deque()
         self._receipt_key = "journal:" + os.urandom(12).hex()
         self._receipt: bytes | None = None
         self._writes = 0
@@ -60,6 +64,11 @@ class Journal:
         self._members[step.key, step.member] = step
         self._start()
 
+    def conclude_with(self, conclusion: Callable[[], list[Operation]]) -> None:
+        """End the next write with these operations. They are made with it, so they agree with its sums."""
+        self._conclusion = conclusion
+        self._start()
+
     @property
     def unsent_marks(self) -> int:
         return len(self._members)
@@ -68,16 +77,18 @@ class Journal:
         """What a batch given to the store now would not see."""
         return self._sums[key][0].get(field, 0) if key in self._sums else 0
 
-    async def flush(self) -> None:
-        """Write what has been added so far. Raises StoreError, and keeps it for later."""
+    async def flush(self, *reads: Operation) -> list[Any]:
+        """Write what has been added so far, and then give the results of the reads.
+
+        Raises StoreError, and keeps the writes for later.
+        """
         async with self._turn:
             await self._send()
-            for _ in range(0, max(len(self._sums), len(self._members)), MAX_WRITE):
-                self._unconfirmed = [
-                    *as_operations([(key, *self._sums.pop(key)) for key in list(islice(self._sums, MAX_WRITE))]),
-                    *[self._members.pop(place) for place in list(islice(self._members, MAX_WRITE))],
-                ]
-                await self._send()
+            steps = as_operations([(key, *waiting) for key, waiting in self._sums.items()])
+            steps += (*self._members.values(), *(self._conclusion() if self._conclusion else ()))
+            self._sums, self._members, self._conclusion = {}, {}, None
+            self._unconfirmed += [steps[start : start + MAX_WRITE] for start in range(0, len(steps), MAX_WRITE)]
+            return await self._send(reads)
 
     async def close(self) -> None:
         if self._writer:
@@ -86,7 +97,7 @@ class Journal:
             async with asyncio.timeout(CLOSING_SECONDS):
                 await self._drain(0)
         unsent = as_operations([(key, *waiting) for key, waiting in self._sums.items()])
-        if adds := [step for step in (*self._unconfirmed, *unsent) if isinstance(step, Add)]:
+        if adds := [step for step in chain(*self._unconfirmed, unsent) if isinstance(step, Add)]:
             lost = ", ".join(f"{add.key} {add.field} {add.amount:+}" for add in adds)
             log.error("The store was down at shutdown, so these counts may be missing from it: %s", lost)
 
@@ -96,7 +107,7 @@ class Journal:
 
     async def _drain(self, delay: float) -> None:
         has_warned = False
-        while self._sums or self._members or self._unconfirmed:
+        while self._sums or self._members or self._conclusion or self._unconfirmed:
             if delay:
                 await asyncio.sleep(delay)
             try:
@@ -107,14 +118,20 @@ class Journal:
                 has_warned = True
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _send(self) -> None:
-        key, receipt = self._receipt_key, b"%d" % self._writes
+    async def _send(self, reads: Sequence[Operation] = ()) -> list[Any]:
+        """The reads go with the last write, which saves a round trip."""
+        key, answers = self._receipt_key, []
         while self._unconfirmed:
+            receipt = b"%d" % self._writes
+            writes = [Put(key, receipt, RECEIPT_TTL), *self._unconfirmed[0]]
+            riding = reads if len(self._unconfirmed) == 1 else ()
             try:
-                await self._store.batch(Put(key, receipt, RECEIPT_TTL), *self._unconfirmed, expect={key: self._receipt})
+                answers = (await self._store.batch(*writes, *riding, expect={key: self._receipt}))[len(writes) :]
             except Conflict:  # Either an earlier try was applied, or the store has lost the receipt.
                 self._receipt = await self._store.get(key)
                 if self._receipt != receipt:
                     continue
-            self._receipt, self._unconfirmed = receipt, []
+            self._receipt = receipt
+            self._unconfirmed.popleft()
             self._writes += 1
+        return await self._store.batch(*reads) if reads and not answers else answers

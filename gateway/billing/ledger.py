@@ -2,79 +2,107 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 from adapters.core import Usage
-from gateway.auth.keys import Caller
 from gateway.billing import windows
 from gateway.billing.journal import Increment, Journal, as_operations
 from gateway.billing.periods import DAY, day_name, period_name
+from gateway.billing.subjects import MAX_COUNT, Balance, Subject, nanos, subjects_of
 from gateway.context import Charge, RequestContext
 from gateway.routing.router import Route
 from gateway.settings.keys import Period
 from gateway.store import Counters, Index, Operation, Range, Store, Trim, Unindex
 from gateway.vertex.targets import Target
 
-NANO = 10**9
-"""Money is counted in billionths of a dollar, so that sums are exact."""
 KEPT_DAYS = 400
 USAGE_TTL = KEPT_DAYS * DAY
 SPEND_TTL = 35 * DAY
 RESERVATION_SECONDS = 2 * DAY
 WRITE_DELAY = 1.0
-MAX_COUNT = 10**14  # Whatever an upstream reports, one request cannot overflow a counter.
-COUNTS = (
-    "requests", "input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost", "unpriced_requests",
-    "estimated_requests",
-)  # fmt: skip
+READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
 NO_CHARGE = Charge(Usage(), 0, 0)
 DIRECTORY = "usage"
 """The index of the days and callers that have any usage."""
 
 
-@dataclass(slots=True)
-class Balance:
-    """One budget, in billionths of a dollar."""
+class Counts(NamedTuple):
+    """The columns of a row of usage."""
 
-    period: Period
-    limit: int
-    spent: int
-    reserved: int
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: int = 0
+    unpriced_requests: int = 0
+    estimated_requests: int = 0
 
-    @property
-    def remaining(self) -> int:
-        return max(self.limit - self.spent - self.reserved, 0)
+
+class Account(NamedTuple):
+    """Where a call is booked."""
+
+    caller: str
+    model: str
+    subjects: tuple[str, ...]
+
+    def increments(self, day: int, counts: Counts, spent: int = 0) -> list[Increment]:
+        """Spend is kept for every subject, so that a new budget starts from what has been spent."""
+        key, fields, spend_keys = _places(self, day)
+        row = (key, dict(zip(fields, map(min, counts, repeat(MAX_COUNT)), strict=True)), USAGE_TTL)
+        return [row, *[(each, {"spent": spent}, SPEND_TTL) for each in spend_keys]] if spent else [row]
+
+    def listing(self, day: int) -> Index:
+        return Index(DIRECTORY, f"{day_name(day)} {self.caller}", day, USAGE_TTL)
 
 
 class Ledger:
-    """`record` counts a request in the background. `reserve`, `release` and `charge` write nothing: they give
-    operations for the caller's own batch, so that money moves in the same atomic step as a task's state."""
+    """`book` and `record` write in the background. `reserve`, `release` and `charge` are for tasks, and write nothing:
+    they give operations for the caller's own batch, so that money moves in the same atomic step as a task's state."""
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.at_once = Journal(store, 0)
         """For what a limit depends on."""
         self.soon = Journal(store, WRITE_DELAY)
+        self._store = store
         self._listed: dict[str, int] = {}
 
-    def reserve(
-        self, caller_name: str, amount_usd: float, reservation_id: str, seconds: float = RESERVATION_SECONDS
-    ) -> list[Operation]:
-        """Hold an amount against the caller's budgets until it is released, or else for `seconds`.
+    def book(self, context: RequestContext, target: Target, charge: Charge) -> None:
+        """Add an attempt that has ended to its own model. Call it before the charge is added to the context."""
+        usage, earlier = charge.usage, context.charges.get(target, NO_CHARGE)
+        counts = _counts(
+            charge,
+            requests=0,
+            is_unpriced=charge.cost is None and earlier.cost is not None,
+            is_estimated=usage.estimated and not earlier.usage.estimated,
+        )
+        self._add(context, target, counts, nanos(charge.least_cost))
 
-        Applying it again with the same id and amount only renews it.
-        """
+    def record(self, context: RequestContext) -> None:
+        """Count a request that has ended, if it went to Vertex, under the model that was tried last."""
+        if context.charged_elsewhere or context.target is None:
+            return
+        self._add(context, context.target, _ONE_REQUEST)
+        if context.caller.settings.tokens_per_minute and context.usage:
+            name, tokens, now = context.caller.name, min(context.usage.total, MAX_COUNT), self.clock()
+            self.at_once.add(windows.total(name, "tokens", tokens, now))
+            self.soon.add(windows.split(name, "tokens", tokens, now))
+
+    def reserve(self, caller_name: str, amount_usd: float, task_id: str) -> list[Operation]:
+        """Hold an amount against the caller's budgets until it is released. No process need stay alive for that."""
         key, now = _reserved_key(caller_name), self.clock()
-        member = _reservation(amount_usd, reservation_id)
-        return [Trim(key, high=now), Index(key, member, now + seconds, max(seconds, SPEND_TTL))]
+        return [
+            Trim(key, high=now),
+            Index(key, _reservation(amount_usd, task_id), now + RESERVATION_SECONDS, SPEND_TTL),
+        ]
 
-    def release(self, caller_name: str, amount_usd: float, reservation_id: str) -> list[Operation]:
+    def release(self, caller_name: str, amount_usd: float, task_id: str) -> list[Operation]:
         """End the reservation made with these same arguments. It is harmless if there is none."""
-        return [Unindex(_reserved_key(caller_name), _reservation(amount_usd, reservation_id))]
+        return [Unindex(_reserved_key(caller_name), _reservation(amount_usd, task_id))]
 
     def charge(self, caller_name: str, model_label: str, charge: Charge) -> list[Operation]:
         """Count one request today. `label_of` gives a model's label.
@@ -82,52 +110,35 @@ class Ledger:
         Each application counts, so guard the batch with `expect`, and set `charged_elsewhere` on the
         contexts of the same work.
         """
-        now, tokens = self.clock(), _count(charge.usage.total)
-        day = int(now // DAY)
+        now, tokens = self.clock(), min(charge.usage.total, MAX_COUNT)
+        day, account = int(now // DAY), Account(caller_name, model_label, (caller_name,))
+        counts = _counts(charge, requests=1, is_unpriced=charge.cost is None, is_estimated=charge.usage.estimated)
         increments = [
-            _usage_row(caller_name, model_label, charge, day),
-            *_spend(caller_name, charge.least_cost, day),
+            *account.increments(day, counts, nanos(charge.least_cost)),
             windows.total(caller_name, "tokens", tokens, now),
             windows.split(caller_name, "tokens", tokens, now),
         ]
-        return [*as_operations(increments), _listing(caller_name, day)]
+        return [*as_operations(increments), account.listing(day)]
 
-    def record(self, context: RequestContext) -> None:
-        """Count a request that went to Vertex under the model that was tried last, and each attempt under its own."""
-        if context.charged_elsewhere or context.target is None:
-            return
-        name, settings, now = context.caller.name, context.caller.settings, self.clock()
-        day, total = int(now // DAY), context.total or NO_CHARGE
-        last, by_model = label_of(context.route, context.target), dict[str, Charge]()
-        for target, charge in context.charges.items():
-            model = last if target is context.target else label_of(context.route, target)
-            by_model[model] = by_model[model] + charge if model in by_model else charge
-        by_model.setdefault(last, NO_CHARGE)
-        for model, charge in by_model.items():
-            self.soon.add(_usage_row(name, model, charge, day, requests=model == last))
-        if self._listed.get(name) != (minute := int(now // 60)):  # Not once a day: the store may lose its data.
-            self._listed[name] = minute
-            self.soon.mark(_listing(name, day))
-        if total.least_cost:
-            (self.at_once if settings.budgets else self.soon).add(*_spend(name, total.least_cost, day))
-        if settings.tokens_per_minute and (tokens := _count(total.usage.total)):
-            self.at_once.add(windows.total(name, "tokens", tokens, now))
-            self.soon.add(windows.split(name, "tokens", tokens, now))
+    async def balances(self, subjects: Sequence[Subject]) -> dict[Subject, list[Balance]]:
+        """Of those that have a budget. Raises StoreError."""
+        now, balances = self.clock(), dict[Subject, list[Balance]]()
+        budgeted = [subject for subject in subjects if subject.budgets]
+        for start in range(0, len(budgeted), READ_SIZE):
+            some = budgeted[start : start + READ_SIZE]
+            results = iter(await self._store.batch(*(step for each in some for step in balance_reads(each, now))))
+            balances |= {subject: self.read_balances(subject, now, results) for subject in some}
+        return balances
 
-    def read_balances(self, caller: Caller, now: float) -> tuple[list[Operation], Callable[[list[Any]], list[Balance]]]:
-        """Operations to give the store at once, and what makes balances of their results."""
-        budgets = caller.settings.budgets
-        keys = [_spend_key(caller.name, period, int(now // DAY)) for period in budgets]
-        unsent = [self.at_once.unsent(key, "spent") for key in keys]
-
-        def balances(results: list[Any]) -> list[Balance]:
-            reserved = sum(int(member.partition(" ")[0]) for member, _ in results[-1])
-            return [
-                Balance(period, round(dollars * NANO), counters.get("spent", 0) + more, reserved)
-                for (period, dollars), counters, more in zip(budgets.items(), results, unsent, strict=False)
-            ]
-
-        return [*map(Counters, keys), Range(_reserved_key(caller.name), low=now)], balances
+    def read_balances(self, subject: Subject, now: float, results: Iterator[Any], but: str = "") -> list[Balance]:
+        """Takes the results of `balance_reads`. The holds of the process `but` are left out."""
+        held = sum([int(member.partition(" ")[0]) for member, _ in next(results)])
+        held += sum([int(amount) for process, amount in next(results) if process != but])
+        balances = []
+        for period, limit in subject.budgets:
+            unsent = self.at_once.unsent(_spend_key(subject.name, period, int(now // DAY)), "spent")
+            balances.append(Balance(period, limit, next(results).get("spent", 0) + unsent, held))
+        return balances
 
     async def flush(self) -> None:
         await self.at_once.flush()
@@ -136,51 +147,63 @@ class Ledger:
     async def close(self) -> None:
         await asyncio.gather(self.at_once.close(), self.soon.close())
 
+    def _add(self, context: RequestContext, target: Target, counts: Counts, spent: int = 0) -> None:
+        now, account = self.clock(), account_of(context, target)
+        day, journal = int(now // DAY), self.at_once if context.caller.settings.budgets else self.soon
+        journal.add(*account.increments(day, counts, spent))
+        if self._listed.get(account.caller) != (minute := int(now // 60)):  # Not daily: the store may lose its data.
+            self._listed[account.caller] = minute
+            journal.mark(account.listing(day))
+
+
+_ONE_REQUEST = Counts(requests=1)
+
+
+def account_of(context: RequestContext, target: Target) -> Account:
+    names = tuple([subject.name for subject in subjects_of(context.caller)])
+    return Account(context.caller.name, label_of(context.route, target), names)
+
 
 def label_of(route: Route | None, target: Target | None) -> str:
     """The catalogue's name for the model that served, else the alias, else `other`: never a client's own text."""
     return (target and target.model.entry) or (route.label if route else "other")
 
 
+def balance_reads(subject: Subject, now: float) -> list[Operation]:
+    spends = [Counters(_spend_key(subject.name, period, int(now // DAY))) for period, _ in subject.budgets]
+    return [Range(_reserved_key(subject.name), low=now), Range(held_key(subject.name)), *spends]
+
+
 def usage_key(caller: str, day: str) -> str:
     return f"usage:{caller}:{day}"
 
 
-def _usage_row(caller: str, model: str, charge: Charge, day: int, requests: int = 1) -> Increment:
-    usage, cost = charge.usage, charge.cost
-    counts = [requests, usage.input, usage.output, usage.cache_read, usage.reasoning]
-    counts += (_count((cost or 0) * NANO), cost is None, usage.estimated)
-    key, fields = _usage_place(caller, model, day)
-    return key, dict(zip(fields, map(min, counts, repeat(MAX_COUNT)), strict=True)), USAGE_TTL
+def held_key(subject: str) -> str:
+    """Of the index of the processes that have calls open, with what they hold as scores."""
+    return f"held:{subject}"
+
+
+def _counts(charge: Charge, *, requests: int, is_unpriced: bool, is_estimated: bool) -> Counts:
+    usage, cost = charge.usage, nanos(charge.cost or 0)
+    return Counts(
+        requests, usage.input, usage.output, usage.cache_read, usage.reasoning, cost, is_unpriced, is_estimated
+    )
 
 
 @lru_cache(maxsize=1024)
-def _usage_place(caller: str, model: str, day: int) -> tuple[str, list[str]]:
-    return usage_key(caller, day_name(day)), [f"{column} {model}" for column in COUNTS]
-
-
-def _listing(caller: str, day: int) -> Index:
-    return Index(DIRECTORY, f"{day_name(day)} {caller}", day, USAGE_TTL)
-
-
-def _spend(caller: str, cost: float, day: int) -> list[Increment]:
-    """Kept for every caller, so that a new budget starts from what has been spent."""
-    spent = {"spent": _count(cost * NANO)}
-    return [(_spend_key(caller, "day", day), spent, SPEND_TTL), (_spend_key(caller, "month", day), spent, SPEND_TTL)]
-
-
-def _count(amount: float) -> int:
-    return round(amount) if 0 <= amount <= MAX_COUNT else MAX_COUNT if amount > 0 else 0
+def _places(account: Account, day: int) -> tuple[str, list[str], list[str]]:
+    spend_keys = [_spend_key(name, period, day) for name in account.subjects for period in ("day", "month")]
+    return usage_key(account.caller, day_name(day)), [f"{each} {account.model}" for each in Counts._fields], spend_keys
 
 
 @lru_cache(maxsize=1024)
-def _spend_key(caller: str, period: Period, day: int) -> str:
-    return f"spend:{caller}:{period_name(period, day * DAY)}"
+def _spend_key(subject: str, period: Period, day: int) -> str:
+    return f"spend:{subject}:{period_name(period, day * DAY)}"
 
 
-def _reserved_key(caller: str) -> str:
-    return f"reserved:{caller}"
+def _reserved_key(subject: str) -> str:
+    return f"reserved:{subject}"
 
 
-def _reservation(amount_usd: float, reservation_id: str) -> str:
-    return f"{_count(amount_usd * NANO)} {reservation_id}"
+def _reservation(amount_usd: float, task_id: str) -> str:
+    return f"{nanos(amount_usd)} {task_id}"

@@ -1,7 +1,6 @@
 """Admits a limited caller, or says when to come back."""
 
 import asyncio
-import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,17 +9,16 @@ from typing import Any
 from adapters.core import ApiError
 from gateway.auth.keys import Caller
 from gateway.billing import windows
-from gateway.billing.ledger import NANO, Balance, Ledger
-from gateway.billing.periods import period_end, timestamp
+from gateway.billing.budgets import Budgets
+from gateway.billing.holds import RENEWALS_PER_LEASE, Hold
+from gateway.billing.ledger import RESERVATION_SECONDS, Ledger
+from gateway.billing.outage import Outage
+from gateway.billing.subjects import subjects_of
 from gateway.billing.windows import Split
 from gateway.context import RequestContext
 from gateway.settings.keys import Unit
 from gateway.store import Add, Count, Counters, Index, Operation, Store, StoreError, Trim, Unindex
 
-log = logging.getLogger(__name__)
-
-LEASE_SECONDS = 30.0
-RENEWALS_PER_LEASE = 6
 WARY_SECONDS = 1.0
 RELEASE_GRACE = 0.05
 """A client can be back before the process that served it has freed its slot."""
@@ -37,7 +35,6 @@ class LimitUsage:
     split: Split | None = None
     used: dict[Unit, int] = field(default_factory=dict)
     running: int = 0
-    balances: list[Balance] = field(default_factory=list)
 
 
 class Limiter:
@@ -46,20 +43,37 @@ class Limiter:
     After a refusal we read first, so rollbacks cannot starve others.
     """
 
-    def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store = store
-        self._ledger = ledger
+    def __init__(self, store: Store, ledger: Ledger, budgets: Budgets, outage: Outage, lease_seconds: float) -> None:
+        self._store, self._ledger, self._budgets, self._outage = store, ledger, budgets, outage
+        self._lease_seconds = lease_seconds
         self._slots: dict[str, str] = {}
         """The index that each running request is in, by its id."""
         self._splits: dict[str, Split] = {}
         self._wary_until: dict[str, float] = {}
-        self._store_is_down = False
 
     async def admit(self, context: RequestContext) -> None:
-        while True:
+        """Count the request against its caller's rates and concurrency."""
+        while context.caller.settings.is_rationed:
             await self.screen(context)
             if await self._take(context):
                 return
+
+    async def hold(self, context: RequestContext, hold: Hold) -> None:
+        """Wait for the money of one call. A request that is refused its first call does not count against its rate."""
+        try:
+            await self._budgets.take(hold)
+        except ApiError:
+            self._wary_until[context.caller.name] = self._ledger.clock() + WARY_SECONDS
+            if (counted_at := context.counted_at) and not context.attempts:
+                context.counted_at, name = None, context.caller.name
+                self._ledger.at_once.add(windows.total(name, "requests", -1, counted_at))
+                self._ledger.soon.add(windows.split(name, "requests", -1, counted_at))
+            raise
+
+    async def require_money(self, context: RequestContext) -> None:
+        """Refuse a caller whose budget is spent. It holds nothing, and does not wait."""
+        if context.caller.settings.budgets:
+            await self.hold(context, Hold(subjects_of(context.caller), amount=0, needs=0))
 
     async def screen(self, context: RequestContext) -> None:
         """As `look`, but only for a caller that has just been refused."""
@@ -71,19 +85,29 @@ class Limiter:
         if key and self._ledger.at_once.unsent_marks < MAX_WAITING_RELEASES:
             self._ledger.at_once.mark(Unindex(key, context.id))
 
+    def pass_slot(self, context: RequestContext, task_id: str) -> list[Operation]:
+        """Operations that give a request's slot to the task that it makes, until those of `free_slot`."""
+        if (key := self._slots.get(context.id)) is None:
+            return []
+        return [Unindex(key, context.id), _slot(key, task_id, self._ledger.clock() + RESERVATION_SECONDS)]
+
+    def free_slot(self, caller_name: str, task_id: str) -> list[Operation]:
+        return [Unindex(_slots_key(caller_name), task_id)]
+
     async def renew_leases(self) -> None:
         """Runs until it is cancelled. Slots are leases, so that those of a dead process lapse."""
         while True:
-            await asyncio.sleep(LEASE_SECONDS / RENEWALS_PER_LEASE)
+            await asyncio.sleep(self._lease_seconds / RENEWALS_PER_LEASE)
             if self._slots:
                 now = self._ledger.clock()
-                leases = [_lease(key, holder, now) for holder, key in self._slots.items()]
+                leases = [_slot(key, holder, now + self._lease_seconds) for holder, key in self._slots.items()]
                 with suppress(StoreError):
                     await self._store.batch(*leases, *(Trim(key, high=now) for key in set(self._slots.values())))
 
     async def look(self, context: RequestContext) -> None:
         """Refuse a caller that is at a limit, and take nothing from one that is not."""
-        for pause in (0, RELEASE_GRACE):
+        await self.require_money(context)
+        for pause in (0, RELEASE_GRACE) if context.caller.settings.is_rationed else ():
             await asyncio.sleep(pause)
             usage = await self._read(context, take=False)
             if (refusal := _refusal(context.caller, usage)) is None:
@@ -106,6 +130,7 @@ class Limiter:
         if caller.settings.requests_per_minute:
             self._ledger.soon.add(windows.split(caller.name, "requests", 1, usage.now))
             usage.used["requests"] += 1
+            context.counted_at = usage.now
         context.reply_headers |= _headers(caller, usage)
         return True
 
@@ -126,13 +151,10 @@ class Limiter:
             if take and "requests" in rates:
                 writes.append(Add(keys[-1], "requests", 1, windows.TTL))
         if settings.concurrency:
-            reads.append(Count(key := f"running:{name}", low=now))
+            reads.append(Count(key := _slots_key(name), low=now))
             if take:
                 self._slots[context.id] = key  # Before the wait, in which the request may be cancelled.
-                writes.append(_lease(key, context.id, now))
-        if settings.budgets:
-            operations, balances = self._ledger.read_balances(caller, now)
-            reads += operations
+                writes.append(_slot(key, context.id, now + self._lease_seconds))
 
         results = iter((await self._batch(*reads, *writes))[: len(reads)])
         if rates:
@@ -143,31 +165,26 @@ class Limiter:
                 usage.used[unit] += before.get(unit, 0) + current.get(unit, 0) - usage.split.gone[unit]
         if settings.concurrency:
             usage.running = next(results)
-        if settings.budgets:
-            usage.balances = balances(list(results))
         return usage
 
     async def _batch(self, *operations: Operation) -> list[Any]:
         try:
             results = await self._store.batch(*operations)
         except StoreError as error:
-            if not self._store_is_down:
-                log.error("Keys with limits are refused until the store is back. %s", error)
-            self._store_is_down = True
-            message = "This key has limits, which cannot be checked while the gateway's store is down."
-            raise ApiError(503, message, "store_unavailable", retry_after=1) from None
-        self._store_is_down = False
+            raise self._outage.refusal(error) from None
+        self._outage.end()
         return results
 
 
-def _lease(key: str, holder: str, now: float) -> Index:
-    return Index(key, holder, now + LEASE_SECONDS, 2 * LEASE_SECONDS)
+def _slots_key(caller: str) -> str:
+    return f"running:{caller}"
+
+
+def _slot(key: str, holder: str, until: float) -> Index:
+    return Index(key, holder, until, RESERVATION_SECONDS)
 
 
 def _refusal(caller: Caller, usage: LimitUsage) -> ApiError | None:
-    for balance in usage.balances:
-        if not balance.remaining:
-            return _out_of_budget(caller, balance, usage.now)
     waits = [
         (usage.split.when_freed(unit, usage.used[unit] - limit + 1) - usage.now, unit, limit)
         for unit, limit in caller.settings.rates.items()
@@ -181,21 +198,6 @@ def _refusal(caller: Caller, usage: LimitUsage) -> ApiError | None:
         message = f"Rate limit reached for {caller.name}: {most} at a time. Try again when a request has ended."
         return ApiError(429, message, BUSY, retry_after=1)
     return None
-
-
-def _out_of_budget(caller: Caller, balance: Balance, now: float) -> ApiError:
-    end = period_end(balance.period, now)
-    held = f", with ${_dollars(balance.reserved)} reserved for running tasks" if balance.reserved else ""
-    message = (
-        f"{caller.name} has used its budget of ${_dollars(balance.limit)} a {balance.period}{held}. "
-        f"It resets at {timestamp(end)}."
-    )
-    headers = {"x-should-retry": "false", "x-gateway-budget-reset": timestamp(end)}
-    return ApiError(429, message, "insufficient_quota", headers=headers)
-
-
-def _dollars(amount: int) -> str:
-    return f"{amount / NANO:.9f}".rstrip("0").rstrip(".")
 
 
 def _headers(caller: Caller, usage: LimitUsage) -> dict[str, str]:

@@ -72,9 +72,7 @@ class Probe(Call[bytes]):
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[bytes]:
         body = _PROBES[self.verb][0]
-        return RelayedAttempt(
-            Outbound(target.url("v1beta1", f"{target.model.path}:{self.verb}"), body), self.meter(), body
-        )
+        return RelayedAttempt(Outbound(target.url("v1beta1", f"{target.model.path}:{self.verb}"), body), self.meter())
 
 
 async def _probe(trial: Trial, verb: str, meter: type[Meter]) -> None:

@@ -59,7 +59,7 @@ class ClaudeCall(Call[bytes]):
         url = target.url(self.version, resource + (":streamRawPredict" if self.stream else ":rawPredict"))
         headers = vetted_headers(self.context) | ({"anthropic-beta": ",".join(sent_betas)} if sent_betas else {})
         meter = Meter() if self.counts else RequiredCallMeter(required) if required else ClaudeMeter()
-        attempt = RelayedAttempt(Outbound(url, body, headers), meter, self.body, stream=self.stream)
+        attempt = RelayedAttempt(Outbound(url, body, headers), meter, stream=self.stream)
         attempt.adjustments, attempt.guarantees = adjustments, required and Guarantees(must_call=required.tools)
         spare = body if "anthropic-beta" in adjustments else {}  # Only a missing beta excuses a field.
         attempt.remedy = lambda message: (

@@ -1,7 +1,8 @@
 """From a front's request to its reply: the same steps for chat, Responses and Messages."""
 
+import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -10,7 +11,7 @@ from adapters.core.events import ChoiceEvent, Event, Totals
 from adapters.fronts.defaults import with_defaults
 from adapters.planning import Recovery
 from gateway.concurrency import parallel
-from gateway.context import RequestContext
+from gateway.context import COUNT_GRACE_SECONDS, RequestContext
 from gateway.driver.claude import AnthropicCall
 from gateway.driver.front import Decoded, Front
 from gateway.driver.signatures import SignatureStore
@@ -112,6 +113,7 @@ class Dialogue(Call[Output]):
                         continue
                     yield writer.stream([*output])
                     if writer.has_stopped:
+                        await _read_on(context, outputs)
                         break
             except ApiError as error:
                 raise self.in_own_words(error) from None
@@ -127,6 +129,15 @@ class Dialogue(Call[Output]):
         if error.param and self.decoded:
             error.param = self.decoded.conversation.name_of(error.param)
         return error
+
+
+async def _read_on(context: RequestContext, outputs: AsyncGenerator[Output]) -> None:
+    """The client has all its text. Vertex's count of the usage may be close behind."""
+    context.is_ending = True
+    with suppress(TimeoutError, ApiError):
+        async with asyncio.timeout(COUNT_GRACE_SECONDS):
+            async for _ in outputs:
+                pass
 
 
 @dataclass(slots=True)

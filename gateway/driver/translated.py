@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from adapters.core import ApiError, Conversation, Json, Usage
 from adapters.core.conversation import Text
 from adapters.core.events import ChoiceEvent, Signed
+from adapters.core.usage import Tally
 from adapters.planning import Plan, PlanOptions, Recovery
 from adapters.planning.media import exceeds_gemini_links, must_fetch
 from adapters.providers.translation import Translation, encode
@@ -126,7 +127,6 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
         self._translator = translator
         self._translation = translation
         self._kept_body = kept_body
-        self._has_ended = False
 
     async def read(self, reply: Reply) -> AsyncGenerator[list[ChoiceEvent]]:
         translation = self._translation
@@ -147,16 +147,17 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
                     yield events
                     events = []
         events += translation.close()
-        self._has_ended = True
-        for event in events:
-            if type(event) is Signed:
-                await self._translator.remember(event)
-        yield events
+        self.has_ended = True
+        yield await self._remembered(events)
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        usage = self._translation.usage(estimate=False)
-        is_incomplete = (usage is None) if self._has_ended else abandoned
-        return self._translation.usage(estimate=True) if is_incomplete else usage
+    async def cut_short(self) -> list[ChoiceEvent]:
+        return await self._remembered(self._translation.cut_short())
+
+    def usage(self) -> Usage | None:
+        return self._translation.usage()
+
+    def tally(self) -> Tally:
+        return self._translation.reader.output.tally
 
     def recover(self, message: str) -> Recovery | None:
         plan = self._translation.plan
@@ -169,6 +170,12 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
             return None
         reader.resume()
         return _Continuation(self._translator, self._translation, self._kept_body, change)
+
+    async def _remembered(self, events: list[ChoiceEvent]) -> list[ChoiceEvent]:
+        for event in events:
+            if type(event) is Signed:
+                await self._translator.remember(event)
+        return events
 
 
 @dataclass

@@ -17,7 +17,7 @@ from adapters.core.jsonio import loads_exactly
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import read_body
 from gateway.billing.limits import Limiter
-from gateway.context import RequestContext
+from gateway.context import COUNT_GRACE_SECONDS, RequestContext
 from gateway.guard.load import Load
 from gateway.http.body import COPIES, Body
 from gateway.http.compression import decompressor_for
@@ -133,7 +133,13 @@ class Request(RequestContext):
             self.interrupt(_too_slow("stopped arriving"))
 
     def _depart(self) -> None:
-        self.interrupt(_client_left())
+        if self.streamed and self.first_output and self.caller.settings.budgets:
+            # Or a client could take a whole answer, and leave just before its price is known.
+            self.error, self.is_ending = _client_left(), True
+            self._limiter.release(self)
+            asyncio.get_running_loop().call_later(COUNT_GRACE_SECONDS, self.interrupt, self.error)
+        else:
+            self.interrupt(_client_left())
 
 
 async def _current(connection: HTTPConnection) -> Request:

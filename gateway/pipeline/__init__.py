@@ -1,7 +1,8 @@
 """The one way to Vertex."""
 
+from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import AFFINITY_CHARACTERS, Attempt, Call, Unbilled
 from gateway.pipeline.relay import RelayedAttempt
 from gateway.pipeline.steps import Pipeline, was_refused
 
-__all__ = ["AFFINITY_CHARACTERS", "Attempt", "Call", "Pipeline", "RelayedAttempt", "Unbilled", "was_refused"]
+__all__ = ["AFFINITY_CHARACTERS", "Attempt", "Bill", "Call", "Pipeline", "RelayedAttempt", "Unbilled", "was_refused"]

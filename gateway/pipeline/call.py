@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Generic, TypeVar
 
 from adapters.core import Adjustments, Usage
+from adapters.core.usage import Tally
 from adapters.planning import Recovery
 from adapters.planning.guarantees import Guarantees
 from gateway.vertex import Outbound, Reply, Target
@@ -37,13 +38,23 @@ class Attempt(ABC, Generic[Output]):
     """If not, another follows it only when Vertex has certainly not acted on it."""
     adjustments: Adjustments | None = None
     guarantees: Guarantees | None = None
+    is_billed = True
+    has_ended = False
+    """Whether Vertex has said all that it will of the usage."""
 
     @abstractmethod
     def read(self, reply: Reply) -> AsyncGenerator[Output]:
         """Until the first output, an error can still be met with another attempt."""
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        """One that is abandoned in mid-flight is billed, so it needs an estimate."""
+    def usage(self) -> Usage | None:
+        """As Vertex has reported it so far."""
+        return None
+
+    def tally(self) -> Tally:
+        return Tally()
+
+    async def cut_short(self) -> Output | None:
+        """If it is not to be sent: the output that ends its part of a reply whose other parts have been paid for."""
         return None
 
     def recover(self, message: str) -> Recovery | None:
@@ -56,6 +67,8 @@ class Attempt(ABC, Generic[Output]):
 
 
 class Unbilled(Attempt[Output]):
+    is_billed = False
+
     def __init__(self, outbound: Outbound, read: Callable[[Reply], AsyncGenerator[Output]]) -> None:
         self.outbound, self._read = outbound, read
 

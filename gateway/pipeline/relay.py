@@ -3,7 +3,8 @@
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
-from adapters.core import ApiError, Json, Usage
+from adapters.core import ApiError, Usage
+from adapters.core.usage import Tally
 from adapters.planning import Recovery
 from adapters.providers.meter import Meter
 from gateway.pipeline.call import Attempt
@@ -16,17 +17,17 @@ class RelayedAttempt(Attempt[bytes]):
 
     outbound: Outbound
     meter: Meter
-    asked: Json
-    """The client's body, from which usage may have to be estimated."""
     stream: bool = False
     remedy: Callable[[str], Recovery | None] | None = None
-    _has_ended = False
+
+    def __post_init__(self) -> None:
+        self.is_billed = self.meter.is_billed
 
     async def read(self, reply: Reply) -> AsyncGenerator[bytes]:
         meter = self.meter
         if not self.stream:
             body = meter.plain(await reply.read())
-            self._has_ended = True
+            self.has_ended = True
             yield body
             return
         frames: list[bytes] = []
@@ -42,16 +43,15 @@ class RelayedAttempt(Attempt[bytes]):
                 yield b"".join(frames)
                 frames.clear()
         frames.append(meter.close())
-        self._has_ended = True
+        self.has_ended = True
         yield b"".join(frames)
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        meter = self.meter
-        if not meter.is_billed:
-            return None
-        if self._has_ended:
-            return meter.reported() or meter.estimated(self.asked)
-        return meter.estimated(self.asked) if abandoned else meter.reported()
+    def usage(self) -> Usage | None:
+        self.has_ended = self.has_ended or self.meter.is_counted
+        return self.meter.reported()
+
+    def tally(self) -> Tally:
+        return self.meter.tally
 
     def recover(self, message: str) -> Recovery | None:
         return self.remedy(message) if self.remedy else None

@@ -1,4 +1,4 @@
-"""The order of a call's steps: authorise, prepare, guard, admit, send, try again, account."""
+"""The order of a call's steps: authorise, prepare, guard, admit, hold, send, settle, try again, account."""
 
 import asyncio
 import time
@@ -15,13 +15,16 @@ from adapters.planning import Recovery
 from adapters.planning.media import type_of
 from adapters.planning.recovery import NO_RECOVERY
 from gateway.auth.keys import Keyring
+from gateway.billing.budgets import Budgets
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
+from gateway.billing.outage import STORE_UNAVAILABLE
 from gateway.billing.pricing import PriceBook
-from gateway.context import RequestContext
+from gateway.context import Charge, RequestContext
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import OVERLOADED, Load
 from gateway.media.fetcher import MediaFetcher
+from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Attempt, Call, Output
 from gateway.routing.retries import Failover
 from gateway.routing.router import Route
@@ -44,6 +47,7 @@ class Pipeline:
     identity: IdentityGuard
     load: Load
     limiter: Limiter
+    budgets: Budgets
     ledger: Ledger
     prices: PriceBook
     media: MediaFetcher
@@ -64,10 +68,20 @@ class Pipeline:
                 await _pause(context, failover.skip(), failover.failure or refusal)
                 continue
 
-            written = self._begin(context, target, attempt)
+            bill = self._write(context, target, attempt)
+            try:
+                failover.postpone(await self._hold(bill))
+            except ApiError:
+                is_partly_paid = context.attempts > len(context.failures)
+                if not is_partly_paid or (ending := await attempt.cut_short()) is None:
+                    raise
+                context.adjustments["budget"] = "the reply was cut short for lack of money"
+                yield ending
+                return
+
             reply, failure, delivered, abandoned = None, None, False, True
             try:
-                reply = await self._send(context, target, attempt, written)
+                reply = await self._send(bill, attempt)
                 async with aclosing(attempt.read(reply)) as outputs:
                     async for output in outputs:
                         if not delivered:
@@ -82,7 +96,7 @@ class Pipeline:
                 failure, abandoned = error, delivered
             finally:
                 context.end_call()
-                self._charge(context, target, attempt, delivered=delivered, abandoned=abandoned)
+                self._settle(bill, bill.final(abandoned=abandoned, by_client=failure is None), delivered=delivered)
                 if reply:
                     await reply.close()
 
@@ -128,8 +142,21 @@ class Pipeline:
         if claims and context.is_dry_run:
             context.notes.append("The gateway would test that the signed URLs work. They have not been tested.")
         elif claims:
+            await self.limiter.require_money(context)
             await self.media.verify(claims)
         return attempt
+
+    async def reserve(self, context: RequestContext, route: Route, call: Call[Output]) -> Bill:
+        """Every step before sending, for a task. Release the bill's hold once the task's own is in the store."""
+        target = route.targets[0]
+        bill = self._write(context, target, attempt := await self.prepare(context, route, call, target))
+        self._free(bill, attempt)
+        await self._wait_for_money(bill)
+        return bill
+
+    def release(self, bill: Bill) -> None:
+        if bill.hold:
+            self.budgets.release(bill.hold)
 
     def authorise(self, context: RequestContext, route: Route, kinds: tuple[str, ...]) -> None:
         """Refuse a route that the caller may not use, or that is of none of these kinds."""
@@ -153,6 +180,7 @@ class Pipeline:
                 media.data, media.url = "NOT+FETCHED+", None
         elif wanted:
             await self.admit(context)
+            await self.limiter.require_money(context)
             await self.media.inline(wanted, partial(self.load.hold, context))
 
     def account(self, context: RequestContext) -> None:
@@ -162,7 +190,7 @@ class Pipeline:
         self.recorder.record(context)
 
     async def admit(self, context: RequestContext) -> None:
-        if context.caller.settings.is_limited and not (context.is_admitted or context.is_dry_run):
+        if context.caller.settings.is_rationed and not (context.is_admitted or context.is_dry_run):
             async with context.admission:
                 if not context.is_admitted:
                     await self.limiter.admit(context)
@@ -174,31 +202,58 @@ class Pipeline:
             return [each for each in targets if not route.is_fallback(each) or self.prices.knows(each.model.id)]
         return targets
 
-    def _begin(self, context: RequestContext, target: Target, attempt: Attempt[Output]) -> int:
-        """Writes the body, and gives the bytes that the request now holds for it."""
+    def _write(self, context: RequestContext, target: Target, attempt: Attempt[Output]) -> Bill:
         written = attempt.outbound.write()
         self.load.hold(context, written - context.reserved)
-        context.reserved, context.target = 0, target
+        context.reserved = 0
+        return Bill(context, target, attempt, self.prices, written)
+
+    async def _hold(self, bill: Bill) -> float:
+        """Gives the seconds that it waited."""
+        context = bill.context
+        waited = 0 if context.charged_elsewhere else await self._wait_for_money(bill)
+        if context.is_ending:
+            self.release(bill)
+            raise ApiError(499, "The reply is no longer wanted.", "client_disconnected")
+        return waited
+
+    async def _wait_for_money(self, bill: Bill) -> float:
+        context = bill.context
+        if not context.caller.settings.budgets:
+            return 0
+        start = time.monotonic()
+        context.begin_call()
+        try:
+            await self.limiter.hold(context, bill.claim())
+        finally:
+            context.end_call()
+            context.budget_wait_seconds = max(context.budget_wait_seconds, waited := time.monotonic() - start)
+        return waited
+
+    async def _send(self, bill: Bill, attempt: Attempt[Output]) -> Reply:
+        context = bill.context
+        context.target = bill.target
         context.attempts += 1
         if attempt.adjustments is not None:
             context.adjustments = attempt.adjustments
         context.begin_call()
-        return written
-
-    async def _send(self, context: RequestContext, target: Target, attempt: Attempt[Output], written: int) -> Reply:
         try:
-            return await self.vertex.send(target, attempt.outbound)
+            return await self.vertex.send(bill.target, attempt.outbound, bill.at_vertex.start)
         finally:
-            del attempt.outbound
-            self.load.count(context, -written)
+            self._free(bill, attempt)
 
-    def _charge(
-        self, context: RequestContext, target: Target, attempt: Attempt[Output], *, delivered: bool, abandoned: bool
-    ) -> None:
-        if usage := attempt.usage(abandoned=abandoned):
-            context.charge(target, self.prices.charge(target.model.id, target.location, usage))
+    def _free(self, bill: Bill, attempt: Attempt[Output]) -> None:
+        del attempt.outbound
+        self.load.count(bill.context, -bill.written)
+
+    def _settle(self, bill: Bill, charge: Charge | None, *, delivered: bool) -> None:
+        context = bill.context
+        if charge:
+            self.ledger.book(context, bill.target, charge)
+            context.charge(bill.target, charge)
             if delivered:
-                context.reply_usage = context.reply_usage + usage if context.reply_usage else usage
+                context.reply_usage = context.reply_usage + charge.usage if context.reply_usage else charge.usage
+        self.release(bill)
 
 
 async def _pause(context: RequestContext, seconds: float | None, failure: ApiError) -> None:
@@ -215,4 +270,4 @@ async def _pause(context: RequestContext, seconds: float | None, failure: ApiErr
 def was_refused(error: ApiError) -> bool:
     """Whether it is certain that Vertex did not act on the request."""
     turned_away = error.status < 500 and error.status != 408
-    return turned_away or error.code in (UNREACHABLE, OVERLOADED, "upstream_authentication_failed")
+    return turned_away or error.code in (UNREACHABLE, OVERLOADED, STORE_UNAVAILABLE, "upstream_authentication_failed")

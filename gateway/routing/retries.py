@@ -71,6 +71,10 @@ class Failover:
         pause = self._next(now)
         return pause if pause is not None and self._budget.spend() else None
 
+    def postpone(self, seconds: float) -> None:
+        """Time that was spent waiting for the gateway's own reasons is not taken from that for retries."""
+        self._deadline += seconds
+
     def skip(self) -> float | None:
         """Give up on this target, and move on as `fail` does."""
         self._targets.remove(self.target)

@@ -68,6 +68,10 @@ class KeySettings(Section):
         return {period: dollars for period, dollars in given.items() if dollars is not None}
 
     @cached_property
+    def is_rationed(self) -> bool:
+        return bool(self.rates or self.concurrency)
+
+    @cached_property
     def is_limited(self) -> bool:
         """Whether admitting this caller takes the store."""
-        return bool(self.rates or self.concurrency or self.budgets)
+        return self.is_rationed or bool(self.budgets)

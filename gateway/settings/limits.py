@@ -26,6 +26,10 @@ class Limits(Section):
     upstream_idle_seconds: PositiveFloat = 600
     """Vertex may be silent for this long. Flex requests get 30 minutes at least."""
     keep_alive_seconds: PositiveFloat = 15
+    budget_wait_seconds: PositiveFloat = 600
+    """A call waits this long for money that its caller's other calls hold."""
+    lease_seconds: PositiveFloat = 20
+    """A process that has not been heard from for this long loses its concurrency slots, and soon its holds."""
 
     drain_delay_seconds: NonNegativeFloat = 0
     """After SIGTERM, new requests are still served for this long, while a load balancer catches up."""

@@ -62,7 +62,7 @@ class Metrics:
         self._duration = histogram(f"{_GEN_AI}_duration_seconds", meaning, 0.01, 16, *_CALL, "error_type")
         meaning = "From arrival to a stream's first output."
         self._first_chunk = histogram(f"{_GEN_AI}_time_to_first_chunk_seconds", meaning, 0.01, 14, *_CALL)
-        meaning = "The part of a request during which no call was with Vertex or waiting to try again."
+        meaning = "The part of a request during which no call was with Vertex, or waiting for money or to try again."
         self._overhead = histogram("gateway_overhead_seconds", meaning, 0.000125, 14, "operation")
         self._tokens = {
             field: counter(f"{_GEN_AI}_usage_{kind}_tokens_total", meaning, *_CALL) for field, kind, meaning in _TOKENS

@@ -1,6 +1,6 @@
 """One authenticated request to Vertex."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -34,6 +34,8 @@ class Outbound:
     inert: tuple[str, ...] = ()
     """Fields that the gateway wrote from plain text, which the identity guard need not search."""
     content: bytes = b""
+    outline: Json = field(default_factory=dict)
+    """The body with its inert fields emptied, once it has been written: enough to forecast its usage."""
 
     def write(self) -> int:
         """Replace the body with `content`, and give the size that this adds: none, if it has been written already.
@@ -42,6 +44,7 @@ class Outbound:
         """
         if self.body is None:
             return 0
+        self.outline = self.body | dict.fromkeys(self.body.keys() & self.inert)
         self.body, self.content = None, dumps(self.body)
         return len(self.content)
 
@@ -103,12 +106,16 @@ class VertexClient:
     def member(self, target: Target) -> str | None:
         return self._credentials[target.credentials].member
 
-    async def send(self, target: Target, outbound: Outbound) -> Reply:
-        """The body must have been written. Raises ApiError for an error status, or httpx.TransportError."""
+    async def send(self, target: Target, outbound: Outbound, on_connect: Callable[[], None] | None = None) -> Reply:
+        """The body must have been written. Raises ApiError for an error status, or httpx.TransportError.
+
+        Until `on_connect` is called, nothing has reached Vertex.
+        """
         credentials = self._credentials[target.credentials]
         url = _parse_url(outbound.url)
         is_flex = outbound.headers.get(TIER_HEADER) == "flex"
-        extensions = {"timeout": {"read": max(self._read_timeout, FLEX_READ_TIMEOUT if is_flex else 0)}}
+        timeout = {"read": max(self._read_timeout, FLEX_READ_TIMEOUT if is_flex else 0)}
+        extensions = {"timeout": timeout, "on_connect": on_connect}
         for _ in range(2):
             authority = await credentials.headers()
             request = httpx.Request(

@@ -3,9 +3,11 @@
 import asyncio
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
+from contextvars import ContextVar
 from functools import lru_cache
+from typing import Any
 
 import aiohttp
 import httpx
@@ -19,6 +21,7 @@ LARGE_BODY = 1024 * 1024
 """A larger one is given in pieces, which are encrypted while other requests go on."""
 PIECE_BYTES = 256 * 1024
 _KEPT = ("content-type", "retry-after")
+_on_connect: ContextVar[Callable[[], None] | None] = ContextVar("on_connect")
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
@@ -34,6 +37,7 @@ class PoolTransport(httpx.AsyncBaseTransport):
         if is_large := len(content) > LARGE_BODY:
             headers.append(("content-length", str(len(content))))
         read_timeout = request.extensions["timeout"]["read"]
+        told = _on_connect.set(request.extensions.get("on_connect"))
         try:
             async with (
                 asyncio.timeout(CONNECT_TIMEOUT + read_timeout) if len(content) > UNDRAINED_BODY else nullcontext()
@@ -49,6 +53,8 @@ class PoolTransport(httpx.AsyncBaseTransport):
                 )
         except (aiohttp.ClientError, OSError) as error:
             raise _translate(error) from None
+        finally:
+            _on_connect.reset(told)
         kept = _reply_headers(*map(response.headers.get, _KEPT))
         return httpx.Response(response.status, headers=kept, stream=_Body(response))
 
@@ -57,13 +63,23 @@ class PoolTransport(httpx.AsyncBaseTransport):
             await self._session.close()
 
     def _open(self) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(
+        connector = _Connector(
             limit=0,
             keepalive_timeout=IDLE_CONNECTION_SECONDS,
             ssl=ssl.create_default_context(),  # It reads SSL_CERT_FILE.
         )
         self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         return self._session
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Says when a request has its connection. aiohttp's tracing would too, but slows every step of every request."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        if on_connect := _on_connect.get():
+            on_connect()
+        return connection
 
 
 class _Body(httpx.AsyncByteStream):

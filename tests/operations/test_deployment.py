@@ -14,6 +14,7 @@ import yaml
 from gateway.server.worker import CLOSING_SECONDS
 from gateway.settings.root import Settings
 from tests.operations.watching import get, is_refused, measure, open_stream
+from tests.spend.support import key, keys
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -64,7 +65,7 @@ def queries():
     for panel in dashboard["panels"]:
         yield from (re.sub(r"\$__\w+", "5m", target["expr"]) for target in panel["targets"])
     for rule in yaml.safe_load((CONFIG / "prometheus/rules.yml").read_text())["groups"][0]["rules"]:
-        yield re.sub(r" (>|==) [\d.]+$", "", rule["expr"])  # What it measures, whether or not that is alarming.
+        yield re.sub(r" (>|>=|==) [\d.]+$", "", rule["expr"])  # What it measures, whether or not that is alarming.
 
 
 @pytest.fixture
@@ -74,6 +75,7 @@ def prometheus(tmp_path):
 
     def start(url):
         job = {"job_name": "vertex-gateway", "static_configs": [{"targets": [url.removeprefix("http://")]}]}
+        job["authorization"] = {"credentials": "boss"}
         (tmp_path / "prometheus.yml").write_text(
             yaml.safe_dump({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
         )
@@ -97,7 +99,9 @@ def prometheus(tmp_path):
 
 
 def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, vertex, prometheus):
-    gateway = serve(locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2})
+    callers = keys(ann={"daily_budget_usd": 5})
+    gateway = serve(locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2}, keys=callers)
+    gateway.http.headers.update(key("boss"))
     query = prometheus(gateway.url)
 
     def traffic():

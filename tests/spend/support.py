@@ -22,8 +22,16 @@ def usage(served, caller="boss", **query):
     return response.json()
 
 
+def budget(served):
+    """What the one caller with a budget has spent, and what is held."""
+    (row,) = usage(served)["budgets"]
+    return row["spent"], row["reserved"]
+
+
 def code(response):
-    return response.json()["error"]["code"]
+    """In OpenAI's dialect or in Google's."""
+    error = response.json()["error"]
+    return error["details"][0]["reason"].lower() if "details" in error else error["code"]
 
 
 def open_stream(served, caller):

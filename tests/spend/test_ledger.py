@@ -7,6 +7,7 @@ import pytest
 from adapters.core.usage import Usage
 from gateway.billing import journal
 from gateway.billing.journal import Journal
+from gateway.billing.ledger import RESERVATION_SECONDS
 from gateway.billing.periods import period_end
 from gateway.context import Charge, RequestContext
 from gateway.services import Services
@@ -37,7 +38,7 @@ async def store(private_redis):
 
 
 async def test_a_reservation_holds_the_budget_until_it_is_settled_or_lapses(serve, store_url):
-    served = serve(store=store_url, keys=keys(ann={"monthly_budget_usd": 4}))
+    served = serve(store=store_url, keys=keys(ann={"monthly_budget_usd": 4}), limits={"budget_wait_seconds": 0.1})
     ledger, clock = served.parts.ledger, Clock(served)
 
     def budget():
@@ -45,17 +46,17 @@ async def test_a_reservation_holds_the_budget_until_it_is_settled_or_lapses(serv
         return row["spent"], row["reserved"], row["remaining"]
 
     first = ledger.reserve("ann", 3, "first")
-    await apply(store_url, *first, *first, *ledger.reserve("ann", 1.5, "second", seconds=100))
+    await apply(store_url, *first, *first, *ledger.reserve("ann", 1.5, "second"))
     clock.now += 20  # Reservations outlast the month.
     assert budget() == (0, 4.5, 0)
-    assert code(served.chat(headers=key("ann"))) == "insufficient_quota"
+    assert code(served.chat(headers=key("ann"))) == "budget_held"
     await apply(
         store_url, *ledger.release("ann", 3, "first"), *ledger.charge("ann", "video", Charge(Usage(5, 70), 2, 2))
     )
     assert budget() == (2, 1.5, 0.5)
     (row,) = usage(served)["data"]
     assert (row["model"], row["requests"], row["output_tokens"], row["cost"]) == ("video", 1, 70, 2)
-    clock.now += 81
+    clock.now += RESERVATION_SECONDS
     assert budget() == (2, 0, 2)
 
 

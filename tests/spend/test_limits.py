@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from gateway.billing import limits
 from tests.spend.support import PRICES, UNPRICED, Clock, code, key, keys, open_stream, usage
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 
@@ -15,7 +14,8 @@ HOLD = {"contains": "Hold on", "stall_after": 1, "times": None}
 @pytest.fixture
 def pair(serve, store_url):
     """Two gateways on one store, where the caller `ann` has these limits."""
-    return lambda **most: [serve(store=store_url, prices=PRICES, keys=keys(ann=most)) for _ in range(2)]
+    settings = {"store": store_url, "prices": PRICES}
+    return lambda limits=None, **most: [serve(**settings, limits=limits or {}, keys=keys(ann=most)) for _ in range(2)]
 
 
 def ask(served, caller="ann", **fields):
@@ -86,9 +86,8 @@ def test_tokens_count_for_a_minute(pair):
     assert ask(two).headers["x-ratelimit-remaining-tokens"] == "100"
 
 
-def test_a_long_stream_keeps_its_slot_until_its_client_leaves(pair, vertex, monkeypatch):
-    monkeypatch.setattr(limits, "LEASE_SECONDS", 1)
-    one, two = pair(concurrency=1)
+def test_a_long_stream_keeps_its_slot_until_its_client_leaves(pair, vertex):
+    one, two = pair({"lease_seconds": 1}, concurrency=1)
     vertex.script(HOLD)
     with open_stream(one, "ann") as stream:
         assert stream.status_code == 200
@@ -118,7 +117,7 @@ def test_the_slot_of_a_killed_process_lapses(spawn, serve, store_url, vertex):
         doomed.process.kill()
         doomed.process.wait()
     assert ask(survivor).status_code == 429
-    Clock(survivor, now=time.time() + limits.LEASE_SECONDS)
+    Clock(survivor, now=time.time() + survivor.parts.settings.limits.lease_seconds)
     assert ask(survivor).status_code == 200
 
 

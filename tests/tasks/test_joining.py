@@ -104,7 +104,8 @@ def test_kill_9_loses_nothing_and_buys_nothing_twice(spawn, serve, vertex, store
     assert create(gateway, "waiting [seconds=2]").json()["status"] == "completed"
     assert create(gateway, "unanswered").status_code == 424
     assert finished(gateway, acknowledged)["status"] == "completed"
-    assert (made(vertex), len(listed(gateway)), used(gateway, "requests")) == (3, 3, 2)
+    assert (made(vertex), len(listed(gateway)), used(gateway, "requests")) == (3, 3, 3)
+    assert used(gateway, "estimated_requests") == 1
 
 
 def test_sigterm_waits_for_a_create_whose_client_has_left(spawn, serve, vertex, tmp_path):

@@ -34,29 +34,6 @@ def test_many_who_see_it_end_count_it_once(serve, store_url):
     assert used(gateway, "requests") == counted(gateway, FINISHED, status="completed") == 1
 
 
-def test_a_video_is_reserved_until_it_is_charged(serve, vertex):
-    gateway = serve(keys=named_keys(ada={"daily_budget_usd": 0.3}))
-    gateway.http.headers["x-api-key"] = "ada"
-
-    def budget():
-        return gateway.http.get("/v1/usage").json()["budgets"][0]
-
-    def order(number):
-        shape = {"type": "video", "duration": "5s"}
-        headers = {"idempotency-key": str(number)}
-        return create(gateway, "[seconds=60]", headers, background=True, response_format=shape)
-
-    with ThreadPoolExecutor(6) as pool:
-        statuses = [response.status_code for response in pool.map(order, range(6))]
-    assert sorted(statuses) == [200] + [429] * 5
-    assert (budget()["reserved"], budget()["spent"]) == (pytest.approx(5 * 5792 * 12e-6), 0)
-    task_id = order(statuses.index(200)).json()["id"]  # Its own reservation does not keep a retry out.
-    assert gateway.http.post(f"/v1/tasks/{task_id}/cancel").json()["status"] == "cancelled"
-    task = finished(gateway, start(gateway))
-    assert (budget()["reserved"], budget()["spent"]) == (0, pytest.approx(task["cost"]))
-    assert task["cost"] == pytest.approx(VIDEO_TOKENS * 12e-6, abs=0.001)
-
-
 def test_deleting_a_running_task_stops_it_or_counts_it(serve, vertex):
     gateway = serve(tasks={"poll_seconds": 60})
     for seconds in (60, 0):

@@ -7,6 +7,7 @@ import pytest
 
 from adapters.core.errors import ApiError
 from adapters.fronts import chat
+from tests.spend.support import key, keys
 from tests.support.loops import WEATHER
 from tests.support.servers import CLAUDE, GEMINI, GEMINI_VIA_OPENAPI, wait_until
 
@@ -45,7 +46,9 @@ def prompts_held():
 @pytest.mark.parametrize(("path", "body"), REQUESTS, ids=range(len(REQUESTS)))
 def test_a_prompt_is_freed_however_its_request_ends(serve, vertex, no_collector, path, body):
     assert serve().http.post(path, json=body).status_code == (400 if body.get("n") == "refused" else 200)
-    gateway = serve(retries={"attempts": 2}, limits={"upstream_idle_seconds": 0.2})
+    budgeted = keys(ann={"daily_budget_usd": 1000})
+    gateway = serve(retries={"attempts": 2}, limits={"upstream_idle_seconds": 0.2}, keys=budgeted)
+    gateway.http.headers.update(key("ann"))
     for fault in FAULTS:
         for stream in (False, True):
             vertex.reset()

@@ -17,7 +17,7 @@ class ClaudeMeter(Meter):
         kind = payload.get("type")
         if kind == "content_block_delta":
             delta = payload["delta"]
-            self._written += len(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
+            self.tally.characters += len(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
         elif kind in ("message_start", "message_delta", "message"):
             merge_counts(self._counts, payload)
             if kind == "message_delta" and payload["delta"].get("stop_reason"):

@@ -59,16 +59,22 @@ class ClaudeReader(Reader):
         if reason == "schema_enforcement_failed":
             raise bad_reply("Claude could not keep its output to the schema.", BAD_OUTPUT)
         self._shut()
-        if reason == "pause_turn" and self._resumes():
-            return
+        if reason != "pause_turn" or not self._resumes():
+            self._finish(_REASONS.get(reason, ABNORMAL))
+
+    def resume(self) -> None:
+        super().resume()
+        self._counts, self._extras = {}, {}
+
+    def cut_short(self) -> None:
+        self._finish("length")
+
+    def _finish(self, reason: FinishReason) -> None:
         for source, start, end in self._sources:
             if source.get("url"):
                 self._choice.cite(source["url"], source.get("title"), start, end)
             self._extras.setdefault("citations", []).append({**source, "start_index": start, "end_index": end})
-        self._choice.finish(_REASONS.get(reason, ABNORMAL), {"anthropic": self._extras})
-
-    def resume(self) -> None:
-        self._counts, self._extras, self.continuation, self.output.written = {}, {}, None, 0
+        self._choice.finish(reason, {"anthropic": self._extras})
 
     def _resumes(self) -> bool:
         """Claude pauses a long run of searches, and goes on when it is sent its turn so far."""

@@ -23,13 +23,18 @@ class GeminiMeter(Meter):
                 self._finished = dict.fromkeys(self._finished or [0], True)
                 return
         for position, candidate in enumerate(candidates or ()):
-            index, before = candidate.get("index") or position, self._written
+            index, before = candidate.get("index") or position, self.tally.characters
             for part in (candidate.get("content") or {}).get("parts") or ():
-                self._written += len(part["text"]) if "text" in part else characters_in(part.get("functionCall"))
+                if "text" in part:
+                    self.tally.characters += len(part["text"])
+                elif media := part.get("inlineData"):
+                    self.tally.add_media(media.get("mimeType", ""), media.get("data", ""))
+                else:
+                    self.tally.characters += characters_in(part.get("functionCall"))
                 self.has_output = True
             if ending_of(candidate):
                 self._finished[index] = self.has_output = True
-            elif self._written > before or index not in self._finished:  # Gemini can say STOP and go on.
+            elif self.tally.characters > before or index not in self._finished:  # Gemini can say STOP and go on.
                 self._finished[index] = False
             if grounding := candidate.get("groundingMetadata"):
                 self._searches[index] = len(grounding.get("webSearchQueries") or ()) or self._searches.get(index, 0)

@@ -66,9 +66,15 @@ class GeminiReader(Reader):
                 candidate.finish(feedback)
 
     def resume(self) -> None:
-        self._counts, self._token, self.continuation, self.output.written = {}, None, None, 0
+        super().resume()
+        self._counts, self._token = {}, None
         for candidate in self._candidates.values():
             candidate.reason = None
+
+    def cut_short(self) -> None:
+        for candidate in [*self._candidates.values()] or [Candidate(self, 0)]:
+            candidate.reason = "CONTINUATION"
+            candidate.finish({})
 
     def _continues(self, candidate: "Candidate") -> bool:
         if candidate.reason != "CONTINUATION" or not self._token:
@@ -87,7 +93,7 @@ class Candidate:
         self.reason: str | None = None
         """Gemini can say STOP and go on. A later STOP does not undo another ending."""
         self.extras: Json = {}
-        self._output = reader.output
+        self._tally = reader.output.tally
         self._is_streamed = reader.plan.conversation.stream
         self._texts: list[str] = []
         self._part_starts: list[int] = []
@@ -95,7 +101,7 @@ class Candidate:
         """Of the arguments of a call that is still open."""
 
     def feed(self, candidate: Json) -> None:
-        written = self._output.written
+        written = self._tally.characters
         for part in (candidate.get("content") or {}).get("parts") or ():
             if not self._is_streamed:
                 self._part_starts.append(len(self._texts))
@@ -110,7 +116,7 @@ class Candidate:
             self.choice.logprobs(_logprobs(candidate["logprobsResult"]))
         ending = ending_of(candidate)
         if self.reason in (None, "STOP"):
-            self.reason = ending or (None if self._output.written > written else self.reason)
+            self.reason = ending or (None if self._tally.characters > written else self.reason)
         elif ending not in (None, "STOP"):
             self.reason = ending
         if self.reason in FAILURES or (self.reason == "UNEXPECTED_TOOL_CALL" and not self.choice.calls):

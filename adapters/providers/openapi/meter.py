@@ -12,12 +12,14 @@ class OpenapiMeter(Meter):
         merge_counts(self._counts, payload)
         for choice in payload.get("choices") or ():
             said = choice.get("delta") or choice.get("message") or {}
-            self._written += len(said.get("content") or said.get("reasoning_content") or "")
-            if more := said.get("tool_calls") or said.get("audio"):
-                self._written += characters_in(more)
+            self.tally.characters += len(said.get("content") or said.get("reasoning_content") or "")
+            if calls := said.get("tool_calls"):
+                self.tally.characters += characters_in(calls)
+            if audio := said.get("audio"):
+                self.tally.add_media("audio", audio.get("data") or "")
             index = choice.get("index") or 0
             self._finished[index] = bool(choice.get("finish_reason") or self._finished.get(index))
-            self.has_output = self.has_output or self._written > 0 or self._finished[index]
+            self.has_output = bool(self.has_output or self.tally.characters or audio or self._finished[index])
 
     def _usage(self) -> Usage:
         return read_usage(self._counts)

@@ -38,10 +38,11 @@ class EmbeddingAttempt(Attempt[Embeddings]):
             reader.feed(chunk)
         embedded = reader.close()
         self._used = embedded.usage = embedded.usage if embedded.usage.input else self._estimate()
+        self.has_ended = True
         yield embedded
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        return self._used or (self._estimate() if abandoned else None)
+    def usage(self) -> Usage | None:
+        return self._used
 
     def _estimate(self) -> Usage:
         return Usage(input=sum(len(text) // CHARACTERS_PER_TOKEN + 1 for text in self._texts), estimated=True)

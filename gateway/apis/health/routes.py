@@ -6,6 +6,9 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from adapters.core import ApiError
+from gateway.apis.health.budgets import budget_metrics
+from gateway.auth.keys import Keyring
+from gateway.billing.ledger import Ledger
 from gateway.guard.load import Load
 from gateway.http import Current, Endpoint, Response
 from gateway.telemetry.metrics import Metrics
@@ -21,6 +24,8 @@ class Health(TypedDict):
 class HealthApi:
     load: Load
     metrics: Metrics
+    ledger: Ledger
+    keyring: Keyring
 
     def endpoints(self) -> list[Endpoint]:
         return [
@@ -51,4 +56,5 @@ class HealthApi:
         return await self.scrape()
 
     async def scrape(self) -> Response:
-        return Response(await self.metrics.scrape(), media_type=_PROMETHEUS)
+        budgets = await budget_metrics(self.ledger, self.keyring)
+        return Response(await self.metrics.scrape() + budgets, media_type=_PROMETHEUS)

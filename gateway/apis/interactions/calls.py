@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from adapters.core import ApiError, Json, Usage, bad_reply, read_payloads
+from adapters.core.usage import Tally
 from adapters.interactions import protocol as interactions
 from adapters.interactions.blobs import Blob, Scanner, base64_digits
 from adapters.planning import Recovery
@@ -71,7 +72,6 @@ class DownloadThrottle:
 class Create(Call[Step]):
     body: Json
     repeatable: bool = False
-    video_tokens: int = 0
     kinds = KINDS
 
     async def prepare(self, target: Target, recovery: Recovery) -> "CreateAttempt":
@@ -91,17 +91,17 @@ class CreateAttempt(Attempt[Step]):
             self._progress.interaction = _interaction(await reply.read())
             yield self._progress.interaction, self._progress
 
-    def usage(self, *, abandoned: bool) -> Usage | None:
-        interaction = self._progress.interaction
-        if usage := interactions.read_usage(interaction):
-            return usage
-        if abandoned or interaction.get("status") == "completed":
-            return interactions.estimate_usage(self._call.body, self._progress.characters, self._call.video_tokens)
-        return None
+    def usage(self) -> Usage | None:
+        usage = interactions.read_usage(self._progress.interaction)
+        self.has_ended = self._progress.interaction.get("status") in (interactions.SETTLED if usage else ["completed"])
+        return usage
+
+    def tally(self) -> Tally:
+        return self._progress.tally
 
 
 class Launch(Call[Json]):
-    """A background create. Its usage is counted when its task ends."""
+    """A background create. It is held before it is stored, and its usage is counted when its task ends."""
 
     kinds = KINDS
 
@@ -110,7 +110,7 @@ class Launch(Call[Json]):
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Json]:
         attempt = Unbilled(Outbound(target.url(VERSION, "interactions"), self._body), self._read)
-        attempt.repeatable = False
+        attempt.repeatable, attempt.is_billed = False, True
         return attempt
 
     async def _read(self, reply: Reply) -> AsyncGenerator[Json]:

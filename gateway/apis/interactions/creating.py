@@ -104,7 +104,7 @@ async def relay(tasks: Tasks, request: Request, create: CreateRequest) -> Respon
     record = create.draft(request.caller.name, tasks.settings.retention_days)
     if create.body.get("stream"):
         return EventStream(_relayed_events(tasks, request, create, record), interactions.error_frame)
-    ((interaction, _),) = [step async for step in _buy(tasks, request, create, record)]
+    ((interaction, _),) = [step async for step in _buy(tasks, request, create)]
     await _remember(tasks, request, create, record, interaction)
     return json_response(replies.present_whole(record, interaction))
 
@@ -113,7 +113,7 @@ async def _relayed_events(
     tasks: Tasks, request: Request, create: CreateRequest, record: TaskRecord
 ) -> AsyncGenerator[bytes]:
     is_known = False
-    async with aclosing(_buy(tasks, request, create, record)) as events:
+    async with aclosing(_buy(tasks, request, create)) as events:
         async for event, progress in events:
             if not is_known and progress.interaction.get("id"):
                 is_known = True
@@ -122,26 +122,17 @@ async def _relayed_events(
     yield DONE
 
 
-async def _buy(tasks: Tasks, request: Request, create: CreateRequest, record: TaskRecord) -> AsyncGenerator[calls.Step]:
-    """What is dear is reserved while it runs, and is not bought again when its outcome is unknown."""
-    route, ledger = create.route, tasks.ledger
-    is_cheap = route.model.profile.kind == "chat" and "agent" not in create.body
-    call = calls.Create(create.body, is_cheap, record.video_tokens)
-    if amount := tasks.estimate(record) if request.caller.settings.budgets else 0:
-        await tasks.pipeline.prepare(request, route, call, route.targets[0])  # Or its own reservation would refuse it.
+async def _buy(tasks: Tasks, request: Request, create: CreateRequest) -> AsyncGenerator[calls.Step]:
+    """What is dear is not bought again when its outcome is unknown."""
+    is_cheap = create.route.model.profile.kind == "chat" and "agent" not in create.body
     try:
-        if amount:
-            await tasks.records.batch(*ledger.reserve(record.caller, amount, record.id, tasks.settings.wait_seconds))
-        async with aclosing(tasks.pipeline.run(request, route, call)) as steps:
+        async with aclosing(tasks.pipeline.run(request, create.route, calls.Create(create.body, is_cheap))) as steps:
             async for step in steps:
                 yield step
     except ApiError as error:
         if is_cheap or not request.attempts or was_refused(error):
             raise
         raise calls.outcome_unknown(str(error)) from None
-    finally:
-        if amount:
-            tasks.start(tasks.records.batch(*ledger.release(record.caller, amount, record.id)))
 
 
 async def _remember(

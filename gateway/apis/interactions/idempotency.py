@@ -12,6 +12,7 @@ from gateway.apis.interactions.records import BEATS_PER_LEASE, TaskRecord, idemp
 from gateway.apis.interactions.service import Tasks
 from gateway.context import RequestContext
 from gateway.http import Request
+from gateway.pipeline import Bill
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
 
 MAX_TWINS = 100
@@ -40,12 +41,10 @@ class IdempotencyLease:
     async def begin(self) -> TaskRecord:
         """The task, joined or new. A join spends nothing, so no limit stands in its way."""
         task = await (self._find_by_key(self._key) if self._key else self._find_twin())
-        if task is None:
-            route = self._create_request.route  # It is sent only once it is stored, and must be refused before that.
-            await self._tasks.pipeline.prepare(self._request, route, self._launch, route.targets[0])
         while task is None:
+            found = await self._reserve()  # It is sent only once it is stored, and must be refused before that.
             try:
-                return await self._create()
+                task = found if isinstance(found, TaskRecord) else await self._create(found)
             except Conflict:  # Another request with the same key got there first.
                 assert self._key
                 task = await self._find_by_key(self._key)
@@ -104,42 +103,67 @@ class IdempotencyLease:
             self._attend(task_id)
         return self._attended is not None
 
-    async def _create(self) -> TaskRecord:
-        request, task = (
-            self._request,
-            self._create_request.draft(self._request.caller.name, self._tasks.settings.retention_days),
-        )
-        task = replace(task, idempotency=self._key, reserved=self._tasks.estimate(task))
+    async def _reserve(self) -> Bill | TaskRecord:
+        """The money for a new task; or the task that another request with the same key has made meanwhile."""
+        pipeline = self._tasks.pipeline
+        reserving = pipeline.reserve(self._request, self._create_request.route, self._launch)
+        if not (self._key and self._request.caller.settings.budgets):
+            return await reserving
+        job = asyncio.create_task(reserving)
+        try:
+            while True:
+                await asyncio.wait([job], timeout=self._tasks.settings.poll_seconds)
+                if job.done() and not job.exception():
+                    return job.result()
+                if task := await self._find_by_key(self._key):
+                    job.add_done_callback(self._give_back)
+                    return task
+                if job.done():
+                    return job.result()
+        except BaseException:
+            job.add_done_callback(self._give_back)
+            raise
+        finally:
+            job.cancel()
+
+    def _give_back(self, job: asyncio.Task[Bill]) -> None:
+        if not job.cancelled() and not job.exception():
+            self._tasks.pipeline.release(job.result())
+
+    async def _create(self, bill: Bill) -> TaskRecord:
+        request = self._request
+        task = self._create_request.draft(request.caller.name, self._tasks.settings.retention_days)
+        task = replace(task, idempotency=self._key, reserved=bill.ceiling())
         context = self._tasks.context_for(task.caller)
         if not self._key:
             self._attend(task.id)
         request.begin_call()
+        slot = self._tasks.pipeline.limiter.pass_slot(request, task.id)
         try:
-            return await self._tasks.to_the_end(self._store_and_launch(context, task))
+            return await self._tasks.to_the_end(self._store_and_launch(context, task, bill, slot))
         finally:
             request.end_call()
             request.target, request.attempts, request.failures = context.target, context.attempts, context.failures
 
-    async def _store_and_launch(self, context: RequestContext, task: TaskRecord) -> TaskRecord:
-        records, ledger = self._records, self._tasks.ledger
-        task, put = records.write(task)
-        writes = [put, *records.enlist(task), *records.hold(task.key)]
-        if self._key:
-            lifetime = task.expires_at - task.created_at
-            writes.append(Put(self._key, f"{self._fingerprint} {task.id}".encode(), lifetime))
-        else:
-            writes += self._renewal(task.id)
-        if task.reserved:
-            writes += ledger.reserve(task.caller, task.reserved, task.id)
-        # Requests that were admitted together see each other's reservations only here.
-        reads, balances = ledger.read_balances(self._request.caller, ledger.clock())
-        results = await records.batch(*reads, *writes, expect={self._key: None} if self._key else None)
+    async def _store_and_launch(
+        self, context: RequestContext, task: TaskRecord, bill: Bill, slot: list[Operation]
+    ) -> TaskRecord:
+        records, pipeline = self._records, self._tasks.pipeline
+        try:
+            task, put = records.write(task)
+            writes = [put, *records.enlist(task), *records.hold(task.key), *slot]
+            if self._key:
+                lifetime = task.expires_at - task.created_at
+                writes.append(Put(self._key, f"{self._fingerprint} {task.id}".encode(), lifetime))
+            else:
+                writes += self._renewal(task.id)
+            if task.reserved:
+                writes += pipeline.ledger.reserve(task.caller, task.reserved, task.id)
+            await records.batch(*writes, expect={self._key: None} if self._key else None)
+        finally:
+            pipeline.release(bill)
+            pipeline.limiter.release(self._request)
         self._request.reply_headers["x-gateway-task"] = task.id
-        if any(not balance.remaining for balance in balances(results[: len(reads)])):
-            message = f"{task.caller} has no budget left beside what is reserved for its running tasks."
-            refusal = ApiError(429, message, "insufficient_quota", headers={"x-should-retry": "false"})
-            await self._tasks.fail(task, refusal)
-            raise refusal
         return await self._tasks.launch(context, task, self._create_request.route, self._launch)
 
     def _attend(self, task_id: str) -> None:

@@ -33,6 +33,8 @@ REASON_SECONDS = 3
 MISS_SECONDS = 60
 """How long a reason that Vertex did not give is not asked for again."""
 MAX_MISSES = 4096
+_NO_ANSWER = ("upstream_timeout", "upstream_disconnected")
+"""After these, a create is probably being worked on, and billed."""
 
 
 class Tasks:
@@ -77,9 +79,6 @@ class Tasks:
         least = self.settings.poll_seconds
         return min(max((time.time() - task.created_at) / MAX_SLOWDOWN, least), least * MAX_SLOWDOWN)
 
-    def estimate(self, record: TaskRecord) -> float:
-        return self.pipeline.prices.least_cost(record.model, LOCATION, _estimated_usage(record))
-
     async def launch(self, context: RequestContext, task: TaskRecord, route: Route, call: calls.Launch) -> TaskRecord:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
         lease = self.records.renewing(lambda: self.records.hold(task.key))
@@ -90,7 +89,7 @@ class Tasks:
             except ApiError as failure:
                 error = failure if was_refused(failure) else calls.outcome_unknown(str(failure))
                 with suppress(ApiError):
-                    await self.fail(task, error)
+                    await self.fail(task, error, _estimated_usage(task) if failure.code in _NO_ANSWER else None)
                 raise error from None
             assert context.target
             while True:  # This is the only copy of Vertex's id, so it must outlast an outage of the store.
@@ -161,7 +160,8 @@ class Tasks:
     async def poll(self, task: TaskRecord) -> TaskRecord:
         """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
         if task.upstream_id is None:
-            return await self.fail(task, calls.outcome_unknown("The gateway stopped while sending it."))
+            error = calls.outcome_unknown("The gateway stopped while sending it.")
+            return await self.fail(task, error, _estimated_usage(task))
         try:
             task, _ = await self.look(self.context_for(task.caller), task)
         except ApiError:
@@ -240,7 +240,8 @@ class Tasks:
             ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
             operations: list[Operation] = [Unindex(DUE, task.key)]
             operations += self.ledger.release(task.caller, task.reserved, task.id)
-            if usage or ended.upstream_id or ended.was_refused:  # One whose outcome is unknown may yet revive.
+            operations += self.pipeline.limiter.free_slot(task.caller, task.id)
+            if task.cost is None:  # Or it was given up, charged its estimate, and then revived.
                 operations += self.ledger.charge(task.caller, task.label, context.total or NO_CHARGE)
             if ended.was_refused and task.idempotency:
                 operations.append(Delete(task.idempotency))  # Nothing was bought, so the key may try again.
@@ -282,4 +283,4 @@ def _reason(error: ApiError) -> Json:
 
 
 def _estimated_usage(record: TaskRecord) -> Usage:
-    return interactions.estimate_usage({}, 0, record.video_tokens)
+    return Usage(output=record.video_tokens, output_video=record.video_tokens, estimated=True)

@@ -28,6 +28,7 @@ async def count_tokens(driver: Driver, context: RequestContext, route: Route, bo
     if route.model.upstream == "openapi":
         pipeline.authorise(context, route, Call.kinds)
         await pipeline.admit(context)
+        await pipeline.limiter.require_money(context)
         context.adjustments["input_tokens"] = "Vertex AI cannot count this model's tokens, so this is an estimate"
         return dumps({"input_tokens": estimate_input(conversation), "estimated": True})
     call = GeminiCount(driver.translator(context, route, conversation))
@@ -45,6 +46,6 @@ class GeminiCount(Call[bytes]):
         translated = await self.translator.prepare(target, recovery, 0)
         body, url = translated.outbound.body or {}, target.url("v1beta1", f"{target.model.path}:countTokens")
         counted = {name: body[name] for name in COUNTED_FIELDS if name in body}
-        attempt = RelayedAttempt(Outbound(url, counted), Meter(), {}, remedy=translated.recover)
+        attempt = RelayedAttempt(Outbound(url, counted), Meter(), remedy=translated.recover)
         attempt.adjustments = translated.adjustments
         return attempt

@@ -36,7 +36,7 @@ class GoogleCall(Call[bytes]):
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[bytes]:
         body = protected(self.body, self.protections_at(target)) if self.protections_at else self.body
         outbound = Outbound(self.url(target), body, vetted_headers(self.context))
-        return RelayedAttempt(outbound, self.meter(), self.body, stream=self.stream)
+        return RelayedAttempt(outbound, self.meter(), stream=self.stream)
 
     def affinity(self) -> bytes | None:
         contents = self.body.get("contents")

@@ -10,12 +10,11 @@ from typing_extensions import TypedDict
 
 from adapters.core import Json
 from gateway.auth.keys import Caller
-from gateway.billing.ledger import COUNTS, DIRECTORY, KEPT_DAYS, NANO, Ledger, usage_key
+from gateway.billing.ledger import DIRECTORY, KEPT_DAYS, READ_SIZE, Counts, Ledger, usage_key
 from gateway.billing.periods import DAY, period_end, timestamp
+from gateway.billing.subjects import NANO, subjects_of
 from gateway.settings.keys import Period
 from gateway.store import Counters, Range, Store, Trim
-
-READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
 
 
 class UsageRow(TypedDict):
@@ -62,7 +61,7 @@ async def usage_rows(store: Store, days: range, caller: str | None, now: float) 
 
 
 def _by_model(counters: dict[str, int]) -> Iterable[Json]:
-    models: dict[str, Json] = defaultdict(lambda: dict.fromkeys(COUNTS, 0))
+    models: dict[str, Json] = defaultdict(lambda: Counts()._asdict())
     for field, count in counters.items():
         column, model = field.split(" ", 1)
         models[model][column] = count
@@ -71,20 +70,21 @@ def _by_model(counters: dict[str, int]) -> Iterable[Json]:
         yield {"model": model, **row, "cost": None if is_unknown else row["cost"] / NANO}
 
 
-async def budget_rows(store: Store, ledger: Ledger, caller: Caller) -> list[BudgetRow]:
+async def budget_rows(ledger: Ledger, callers: list[Caller]) -> list[BudgetRow]:
     now = ledger.clock()
-    operations, balances = ledger.read_balances(caller, now)
+    by_subject = await ledger.balances([subject for caller in callers for subject in subjects_of(caller)])
     return [
         {
-            "caller": caller.name,
+            "caller": subject.name,
             "period": balance.period,
             "limit": balance.limit / NANO,
             "spent": balance.spent / NANO,
-            "reserved": balance.reserved / NANO,
+            "reserved": balance.held / NANO,
             "remaining": balance.remaining / NANO,
             "resets_at": timestamp(period_end(balance.period, now)),
         }
-        for balance in balances(await store.batch(*operations))
+        for subject, balances in by_subject.items()
+        for balance in balances
     ]
 
 

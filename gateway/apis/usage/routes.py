@@ -1,6 +1,5 @@
 """Usage and spend."""
 
-import asyncio
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal
@@ -59,17 +58,17 @@ class UsageApi:
                 raise ApiError(403, "Only an operator's key may see other callers' usage.", "operator_only", "caller")
             name = request.caller.name
 
-        budgeted = [each for each in self.keyring.callers if each.settings.budgets and name in (None, each.name)]
+        callers = [each for each in self.keyring.callers if name in (None, each.name)]
         try:
             await self.ledger.flush()
             rows = await report.usage_rows(self.store, range(first, last + 1), name, now)
             if query.format == "csv":
                 return Response(report.as_csv(rows), headers=_CSV_HEADERS, media_type="text/csv")
-            budgets = await asyncio.gather(*(report.budget_rows(self.store, self.ledger, each) for each in budgeted))
+            budgets = await report.budget_rows(self.ledger, callers)
         except StoreError:
             message = "Usage cannot be read while the gateway's store is down."
             raise ApiError(503, message, "store_unavailable", retry_after=1) from None
-        return json_response({"object": "list", "data": rows, "budgets": [row for some in budgets for row in some]})
+        return json_response({"object": "list", "data": rows, "budgets": budgets})
 
 
 def _number(day: date) -> int:

@@ -47,6 +47,9 @@ class PriceBook:
                 return cost
         return 0
 
+    def ceiling(self, model_id: str, location: str, usage: Usage) -> float:
+        return self._card(model_id).ceiling(location, usage)
+
     def knows(self, model_id: str) -> bool:
         return bool(self._card(model_id).bands)
 

@@ -67,6 +67,25 @@ class Card:
                 break
         return None
 
+    def ceiling(self, location: str, usage: Usage) -> float:
+        """The most that these totals can cost, whatever their modalities and whatever the cache does."""
+        rates = [(dearest_in, dearest_out) for above, dearest_in, dearest_out in self._dearest if usage.input > above]
+        dollars = max([usage.input * each[0] + usage.output * each[1] for each in rates], default=0) / 1e6
+        dollars *= max(1, self.multipliers["provisioned"], self.multipliers.get(usage.tier or "", 1))
+        if location != "global":
+            dollars *= self.multipliers["non_global"]
+        searches = min(usage.web_searches, 1) if self.searches_count_once else usage.web_searches
+        return dollars + searches * (self.web_search or 0)
+
+    @cached_property
+    def _dearest(self) -> list[tuple[int, float, float]]:
+        """The highest rates for input and for output in each band."""
+
+        def highest(rates: dict[str, float], *, is_output: bool) -> float:
+            return max([rate for name, rate in rates.items() if name.startswith("output") == is_output], default=0)
+
+        return [(above, highest(rates, is_output=False), highest(rates, is_output=True)) for above, rates in self.bands]
+
     def describe(self) -> dict[str, Any] | None:
         if not self.bands:
             return None

@@ -1,0 +1,79 @@
+"""One attempt's money: the most that it can cost, and what it did cost."""
+
+import time
+from typing import Any
+
+from adapters.core import Usage
+from adapters.forecast import Forecast
+from gateway.billing.budgets import ANYTHING
+from gateway.billing.holds import Hold
+from gateway.billing.ledger import account_of
+from gateway.billing.pricing import PriceBook
+from gateway.billing.subjects import nanos, subjects_of
+from gateway.context import Charge, RequestContext
+from gateway.pipeline.call import Attempt
+from gateway.vertex import Target
+from gateway.vertex.client import TIER_HEADER
+
+
+class Stopwatch:
+    """It is apart from the bill because a pooled connection keeps hold of whatever started it."""
+
+    started: float | None = None
+
+    def start(self) -> None:
+        self.started = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started if self.started else 0
+
+
+class Bill:
+    hold: Hold | None = None
+
+    def __init__(
+        self, context: RequestContext, target: Target, attempt: Attempt[Any], prices: PriceBook, written: int
+    ) -> None:
+        """The attempt's body must have been written, which took `written` bytes more of memory."""
+        self.context, self.target, self.written = context, target, written
+        self._attempt, self._prices, outbound = attempt, prices, attempt.outbound
+        self._forecast = Forecast(outbound.outline, len(outbound.content), target.model.profile)
+        self.at_vertex = Stopwatch()
+        self._tier = outbound.headers.get(TIER_HEADER)
+
+    def ceiling(self) -> float:
+        usage = self._forecast.ceiling()
+        usage.tier = usage.tier or self._tier
+        return self._prices.ceiling(self.target.model.id, self.target.location, usage)
+
+    def claim(self) -> Hold:
+        context, subjects = self.context, subjects_of(self.context.caller)
+        if not self._attempt.is_billed:
+            return Hold(subjects, amount=0, needs=0)
+        self.hold = hold = Hold(subjects, nanos(self.ceiling()), ANYTHING)
+        if video := self._forecast.video():
+            hold.needs = max(nanos(self._priced(video).least_cost), ANYTHING)
+        if not context.charged_elsewhere:
+            hold.account, hold.estimate = account_of(context, self.target), self._if_left_now
+        return hold
+
+    def final(self, *, abandoned: bool, by_client: bool) -> Charge | None:
+        """Vertex bills a call that is abandoned in mid-flight, so that needs an estimate."""
+        attempt = self._attempt
+        if not attempt.is_billed or self.context.charged_elsewhere:
+            return None
+        usage = attempt.usage()
+        if attempt.has_ended:
+            return self._priced(usage or self._forecast.estimate(None, attempt.tally()))
+        if not abandoned or not self.at_vertex.started:
+            return self._priced(usage) if usage else None
+        return self._if_left_now() if by_client else self._priced(self._forecast.estimate(usage, attempt.tally()))
+
+    def _if_left_now(self) -> Charge:
+        attempt, seconds = self._attempt, self.at_vertex.seconds
+        has_answer = bool(self.hold and self.context.first_output)  # Which must not come cheaper than its price.
+        return self._priced(self._forecast.estimate(attempt.usage(), attempt.tally(), seconds, at_most=has_answer))
+
+    def _priced(self, usage: Usage) -> Charge:
+        return self._prices.charge(self.target.model.id, self.target.location, usage)
