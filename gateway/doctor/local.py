@@ -12,7 +12,7 @@ from gateway.routing.router import Router
 from gateway.services import find_project, own_credentials, store_url
 from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, open_store
-from gateway.vertex.credentials import Credentials, GoogleCredentials
+from gateway.vertex.credentials import Credentials, GoogleCredentials, TokenRefusedError, describe
 from gateway.vertex.hints import RENEW_CREDENTIALS
 
 
@@ -36,12 +36,17 @@ async def check_credentials(settings: Settings, file: Path | None = None) -> tup
     check = f"credentials {file}" if file else "credentials"
     try:
         credentials = await asyncio.to_thread(lambda: GoogleCredentials(file) if file else own_credentials(settings))
+    except TokenRefusedError as error:
+        detail = f"No Google access token: {describe(error.__cause__ or error)}"
+        return Finding(check, "fail", detail, "upstream_authentication_failed", RENEW_CREDENTIALS), None
     except SetupError as error:
         return _unusable(check, error, "no_credentials"), None
     try:
         await credentials.headers()
     except ApiError as error:
-        return Finding(check, "fail", error.message, error.code, RENEW_CREDENTIALS), credentials
+        detail = f"No Google access token: {credentials.failure}. {credentials.failure_detail}".strip()
+        fix = f"{RENEW_CREDENTIALS} If the endpoint did not answer, check this machine's network and HTTPS_PROXY."
+        return Finding(check, "fail", detail, error.code, fix), credentials
     found = "a fixed access token" if settings.access_token else "Application Default Credentials"
     return Finding(check, "ok", credentials.member or found), credentials
 

@@ -2,18 +2,23 @@
 
 import asyncio
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from starlette.routing import Route
 
-from gateway.vertex.credentials import GoogleCredentials
-from tests.support.servers import serving
+from adapters.core import ApiError
+from gateway.doctor.local import check_credentials
+from gateway.settings import Settings, SetupError
+from gateway.vertex.credentials import FETCH_SECONDS, GoogleCredentials
+from tests.support.servers import serving, wait_until
 
 PRIVATE_KEY = rsa.generate_private_key(65537, 2048).private_bytes(
     serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -25,10 +30,23 @@ class Issuer:
 
     def __init__(self):
         self.issued, self.delay, self.works = 0, 0, True
+        self.asked, self.fault = 0, None
+
+    async def trickle(self):
+        while self.fault:
+            yield b" "
+            await asyncio.sleep(0.02)
 
     async def answer(self, request):
         path, flavor = request.url.path, {"Metadata-Flavor": "Google"}
         if path.endswith("/token"):
+            self.asked += 1
+            if self.fault == "trickling":
+                return StreamingResponse(self.trickle())
+            if self.fault == "busy":  # google-auth tries again after a second.
+                return PlainTextResponse("Busy", 503)
+            while self.fault == "silent":  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
             await asyncio.sleep(self.delay)
             if not self.works:
                 return JSONResponse({"error": "invalid_grant", "error_description": "Revoked"}, 400)
@@ -44,6 +62,7 @@ def issuer():
     issuer = Issuer()
     with serving(Starlette(routes=[Route("/{path:path}", issuer.answer, methods=["GET", "POST"])])) as issuer.url:
         yield issuer
+        issuer.fault = None
 
 
 @pytest.fixture
@@ -143,7 +162,94 @@ def test_a_rejected_token_is_refreshed_once(serve, vertex, key_file, issuer):
     assert "secret-access-token" not in response.text
 
 
-def test_revoked_credentials_say_what_to_do(serve, key_file, issuer):
+def test_the_token_endpoints_reply_is_only_for_doctor(serve, key_file, issuer, caplog):
     issuer.works = False
-    error = serve(access_token=None).chat().json()["error"]
-    assert "Revoked" in error["message"] and "gcloud auth application-default login" in error["message"]
+    response = serve(access_token=None).chat()
+    assert (response.status_code, response.json()["error"]["code"]) == (502, "upstream_authentication_failed")
+    assert "gcloud auth application-default login" in response.text
+    for told in (response.text, caplog.text):
+        assert "HTTP 400" in told and "vertex-gateway doctor" in told
+        assert "Revoked" not in told and "invalid_grant" not in told
+
+
+def fetching():
+    return [thread for thread in threading.enumerate() if thread.name == "google-auth"]
+
+
+@pytest.mark.parametrize("fault", ["silent", "trickling", "busy"])
+def test_a_fetch_ends_on_time_and_the_next_one_works(serve, vertex, key_file, issuer, monkeypatch, fault):
+    gateway, issuer.fault = serve(access_token=None), fault
+    with monkeypatch.context() as patch:
+        patch.setattr("gateway.vertex.credentials.FETCH_SECONDS", 0.2)
+        patch.setattr("gateway.vertex.credentials.RETRY_SECONDS_WITHOUT_TOKEN", 0)
+        error = gateway.chat().json()["error"]
+    assert error["code"] == "upstream_authentication_failed" and "timed out" in error["message"]
+    wait_until(lambda: not fetching(), 5)
+    assert issuer.asked <= 1 and not vertex.requests()
+    issuer.fault = None
+    assert gateway.chat().status_code == 200
+
+
+async def test_fetches_that_cannot_be_stopped_are_few_and_change_nothing(key_file, monkeypatch):
+    released, started = threading.Event(), []
+
+    def refresh(source, request):
+        started.append(source)
+        if len(started) == 2:
+            source.token = "new"
+        else:
+            released.wait(20)
+            source.token = "late"
+
+    monkeypatch.setattr("google.oauth2.service_account.Credentials.refresh", refresh)
+    monkeypatch.setattr("gateway.vertex.credentials.FETCH_SECONDS", 0.1)
+    monkeypatch.setattr("gateway.vertex.credentials.RETRY_SECONDS_WITHOUT_TOKEN", 0)
+    monkeypatch.setattr("gateway.vertex.credentials.MAX_STUCK_FETCHES", 2)
+    credentials = GoogleCredentials()
+    with pytest.raises(ApiError, match="timed out"):
+        await credentials.headers()
+    new = await credentials.headers()
+    released.set()
+    wait_until(lambda: not fetching())
+    await asyncio.sleep(0)
+    assert await credentials.headers() == new == [(b"authorization", b"Bearer new")]
+
+    released.clear()
+    credentials.reject(new)
+    for reason in ("timed out", "timed out", "still stuck"):
+        with pytest.raises(ApiError, match=reason):
+            await credentials.headers()
+    assert len(fetching()) == 2
+    released.set()
+    wait_until(lambda: not fetching())
+
+
+def test_a_stuck_fetch_does_not_delay_the_exit(spawn, key_file, issuer):
+    gateway, issuer.fault = spawn(access_token=None), "silent"
+    gateway.http.timeout = 0.3
+    with pytest.raises(httpx.ReadTimeout):
+        gateway.chat()
+    wait_until(lambda: issuer.asked)
+    gateway.process.terminate()
+    gateway.process.wait(FETCH_SECONDS - 3)
+
+
+@pytest.mark.parametrize(("fault", "reason"), [(None, "refused"), ("silent", "timed out")])
+async def test_federation_needs_a_token_to_find_its_project(issuer, tmp_path, monkeypatch, fault, reason):
+    (tmp_path / "subject").write_text("subject-token")
+    account = {
+        "type": "external_account",
+        "audience": "//iam.example/projects/1/pool",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+        "token_url": f"{issuer.url}/token",
+        "credential_source": {"file": str(tmp_path / "subject")},
+    }
+    (file := tmp_path / "wif.json").write_text(json.dumps(account))
+    monkeypatch.setattr("google.auth.external_account._CLOUD_RESOURCE_MANAGER", f"{issuer.url}/projects/")
+    monkeypatch.setattr("gateway.vertex.credentials.DISCOVERY_SECONDS", 0.3 if fault else 20)
+    issuer.works, issuer.fault = False, fault
+    with pytest.raises(SetupError, match=reason) as caught:
+        GoogleCredentials(file)
+    assert "Revoked" not in str(caught.value)
+    if not fault:
+        assert "Revoked" in (await check_credentials(Settings(), file))[0].detail
