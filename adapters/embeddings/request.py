@@ -115,6 +115,12 @@ def encode(texts: list[str], options: EmbeddingOptions, profile: Profile) -> Jso
     return {"instances": [{"content": text, **shared} for text in texts], "parameters": config}
 
 
+def is_surely_too_long(text: str, model: Model) -> bool:
+    """Only Vertex can count tokens, but each word takes at least one."""
+    most = model.profile.context_window
+    return bool(model.entry and most and len(text) > 2 * most and len(text.split(maxsplit=most)) > most)
+
+
 def too_long(index: int, model: Model) -> ApiError:
     limit = f" ({model.profile.context_window} tokens)" if model.entry and model.profile.context_window else ""
     message = (

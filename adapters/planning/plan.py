@@ -121,6 +121,8 @@ class Plan:
             media.check(part, self.model)
         if conversation.logprobs is not None and not profile.logprobs:
             self._refuse("logprobs", "gives no logprobs")
+        if conversation.json and "text" not in profile.outputs:
+            self._refuse("response_format", "writes no text, and so no JSON")
         for modality in conversation.modalities:
             if modality not in profile.outputs or self.model.upstream != "gemini":
                 self._refuse("modalities", f"does not produce {modality} through this API")

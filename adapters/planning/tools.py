@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from adapters.catalog import Model
-from adapters.core import Conversation, Json, at_most, dumps, invalid, unsupported
+from adapters.core import ApiError, Conversation, Json, at_most, dumps, invalid, unsupported
 from adapters.core.conversation import JsonOutput, Tool
 from adapters.core.limits import MAX_SCHEMA_OBJECTS, MAX_TOOL_BYTES, MAX_TOOLS
 from adapters.planning.guarantees import Guarantees
@@ -58,6 +58,10 @@ class Tooling:
             tools = self._plan_json(conversation.json, tools)
         self.declarations += [self._declare(tool) for tool in tools]
         self._plan_choice(tools)
+        for name, schema in self.guarantees.strict.items():
+            self._require_checkable(schema, name)
+        if (wanted := self.guarantees.json) and wanted.schema:
+            self._require_checkable(dumps(wanted.schema), None)
 
     def _offered(self) -> list[Tool]:
         tools, allowed = self._conversation.tools, self._conversation.allowed_tools
@@ -137,9 +141,13 @@ class Tooling:
         try:
             return self._fitter.fit(schema, self._dialect, object_root=tool is not None)
         except SchemaError as error:
-            whose = "The response format" if tool is None else f"The tool {tool[:200]!r}"
-            param = "response_format" if tool is None else "tools"
-            raise invalid(f"{whose} has a schema that cannot work. {error}", param, "invalid_schema") from None
+            raise _unworkable(error, tool) from None
+
+    def _require_checkable(self, schema: bytes, tool: str | None) -> None:
+        try:
+            self._fitter.require_checkable(schema)
+        except SchemaError as error:
+            raise _unworkable(error, tool) from None
 
     def _fit_strictly(self, schema: bytes, *, object_root: bool) -> Fitted | None:
         """None if Claude's grammar cannot hold this schema, or has no room left for it."""
@@ -153,6 +161,12 @@ class Tooling:
             return None
         self._room = room
         return fitted
+
+
+def _unworkable(error: SchemaError, tool: str | None) -> ApiError:
+    whose = "The response format" if tool is None else f"The tool {tool[:200]!r}"
+    param = "response_format" if tool is None else "tools"
+    return invalid(f"{whose} has a schema that cannot work. {error}", param, "invalid_schema")
 
 
 def _check_size(tools: list[Tool]) -> None:

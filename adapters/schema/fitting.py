@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from adapters.core import Json, dumps, loads, trimmed
 from adapters.core.jsonio import Packed
 from adapters.schema import keywords as kw
+from adapters.schema import validation
 from adapters.schema.dialects import RULES, Dialect
 from adapters.schema.document import SchemaError, read, within_limits
 from adapters.schema.walker import Walker
@@ -16,10 +17,14 @@ from adapters.schema.walker import Walker
 COPIED_BYTES_PER_SCHEMA = 128 * 1024
 """How much writing out references may add to a schema. Past this, a reference is described instead."""
 COPIED_BYTES_PER_REQUEST = 512 * 1024
+COMPILED_BYTES_PER_REQUEST = 512 * 1024 * 1024
+"""Of patterns. They are not held together, so this bounds time: some seconds, in slices."""
 CACHE_BYTES = 8 * 1024 * 1024
 BYTES_PER_SLICE = 100_000
 """Reading and writing this much of new schemas takes some tens of milliseconds."""
 _BYTES_PER_ENTRY = 1500
+_COMPILED_BYTES_PER_BYTE = 50
+"""Compiling this much of a pattern takes about as long as fitting one byte."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +39,15 @@ class Fitted:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    fitted: Fitted | str
-    """Or else the reason why the schema cannot work."""
+    fitted: Fitted | str | None
+    """Or else the reason why the schema cannot work. None for one that was only found to be checkable."""
     copied: int
     size: int
+    compiled: int = 0
 
 
-Key = tuple[bytes, Dialect, bool, int]
+Key = tuple[bytes, Dialect | None, bool, int]
+"""With no dialect, it asks whether output can be checked against the schema."""
 Progress = dict[Key, Outcome]
 _cache: LRUCache[Key, Outcome] = LRUCache(CACHE_BYTES, getsizeof=lambda outcome: outcome.size)
 _seen = array("q", bytes(8 * 16_384))
@@ -54,17 +61,27 @@ class FittingPaused(Exception):
 class Fitter:
     """Fits the schemas of one request. The result does not depend on what was in the cache."""
 
-    __slots__ = ("_copied", "_progress", "_work")
+    __slots__ = ("_compiled", "_copied", "_progress", "_work")
 
     def __init__(self, progress: Progress | None = None) -> None:
         """With `progress`, it pauses after each slice of work."""
         self._progress = progress
-        self._copied = self._work = 0
+        self._compiled = self._copied = self._work = 0
 
     def fit(self, source: bytes, dialect: Dialect, *, object_root: bool) -> Fitted:
         """The written schema as the dialect can read it. With `object_root`, as the arguments of a tool."""
         allowance = COPIED_BYTES_PER_SCHEMA if self._copied < COPIED_BYTES_PER_REQUEST else 0
-        key = (source, dialect, object_root, allowance)
+        fitted = self._outcome((source, dialect, object_root, allowance)).fitted
+        assert isinstance(fitted, Fitted)
+        return fitted
+
+    def require_checkable(self, source: bytes) -> None:
+        """Raises the SchemaError that `violation` would, but before a reply has been paid for."""
+        self._compiled += self._outcome((source, None, False, 0)).compiled
+        if self._compiled > COMPILED_BYTES_PER_REQUEST:
+            raise SchemaError("The patterns of this request's schemas are together too large once compiled.")
+
+    def _outcome(self, key: Key) -> Outcome:
         try:
             outcome = _cache[key]
         except KeyError:
@@ -72,7 +89,7 @@ class Fitter:
         self._copied += outcome.copied
         if isinstance(outcome.fitted, str):
             raise SchemaError(outcome.fitted)
-        return outcome.fitted
+        return outcome
 
     def _fit_anew(self, key: Key) -> Outcome:
         if self._progress is not None:
@@ -81,7 +98,7 @@ class Fitter:
             if self._work and self._work + len(key[0]) > BYTES_PER_SLICE:
                 raise FittingPaused
         outcome = _attempt(*key)
-        self._work += outcome.size
+        self._work += outcome.size + outcome.compiled // _COMPILED_BYTES_PER_BYTE
         if self._progress is not None:
             self._progress[key] = outcome
         if outcome.size <= CACHE_BYTES // 8 and _is_repeated(key):
@@ -96,9 +113,11 @@ def _is_repeated(key: Key) -> bool:
     return before == digest
 
 
-def _attempt(source: bytes, dialect: Dialect, object_root: bool, allowance: int) -> Outcome:
+def _attempt(source: bytes, dialect: Dialect | None, object_root: bool, allowance: int) -> Outcome:
     size = _BYTES_PER_ENTRY + len(source)
     try:
+        if dialect is None:
+            return Outcome(None, 0, size, validation.pattern_work(within_limits(source)))
         walker = Walker(read(loads(within_limits(source))), RULES[dialect], allowance)
         schema = walker.run(object_root=object_root)
         encoded = trimmed(dumps(schema))

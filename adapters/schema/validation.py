@@ -1,6 +1,6 @@
 """Checks a model's output against the client's own schema."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 from cachetools import LRUCache, cached
@@ -23,11 +23,26 @@ _MAX_EXPLAINED_STEPS = 5000  # A union's error holds the errors of all its branc
 _MAX_BACKTRACKS = 20_000
 
 
+class _Compiled(NamedTuple):
+    validator: "Draft202012Validator"
+    document: Document
+    memory: int
+    pattern_work: int
+
+
+def pattern_work(source: bytes) -> int:
+    """What compiling the schema's patterns takes, in bytes. Raises SchemaError if `violation` could not use it.
+
+    It keeps nothing: most of a request's tools are never called.
+    """
+    return _compile(source).pattern_work
+
+
 def violation(source: bytes, value: Any) -> str | None:
     """Why the value breaks the written schema, if it does. Raises SchemaError if the schema itself cannot work."""
     import jsonschema_rs
 
-    validator, document, _ = _compiled(trimmed(source))
+    validator, document, _, _ = _compiled(trimmed(source))
     try:
         size = len(orjson.dumps(value))
     except orjson.JSONEncodeError:
@@ -64,13 +79,18 @@ def _nearness(errors: list["ValidationError"]) -> tuple[bool, int, int]:
     return not has_another_tag, len(errors[0].instance_path), -len(errors)
 
 
-@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry[2]))
-def _compiled(source: bytes) -> tuple["Draft202012Validator", Document, int]:
+@cached(LRUCache(_CACHE_BYTES, getsizeof=lambda entry: entry.memory))
+def _compiled(source: bytes) -> _Compiled:
+    return _compile(source)
+
+
+def _compile(source: bytes) -> _Compiled:
     import jsonschema_rs
 
     # The document's references are all local, so the validator has nothing to fetch.
     document = read(orjson.loads(source))
-    size = _MEMORY_PER_JSON_BYTE * len(source) + patterns.compiled_size(document)
+    workload.check_overlap(document, _FREE_STEPS)
+    size, work = patterns.prepare(document)
     workload.put_tags_first(document)
     try:
         validator = jsonschema_rs.Draft202012Validator(
@@ -81,4 +101,4 @@ def _compiled(source: bytes) -> tuple["Draft202012Validator", Document, int]:
     except jsonschema_rs.ValidationError as error:
         where = "/".join(["#", *map(str, error.instance_path)])
         raise SchemaError(f"The schema at {where} cannot be checked: {error.message[:_MAX_MESSAGE]}.") from None
-    return validator, document, size + _MEMORY_PER_ENTRY
+    return _Compiled(validator, document, _MEMORY_PER_ENTRY + _MEMORY_PER_JSON_BYTE * len(source) + size, work)

@@ -2,6 +2,7 @@
 value, which for a recursive union is exponential, and it cannot be interrupted."""
 
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from typing import Any
 
 from adapters.core import Json
@@ -52,10 +53,25 @@ def steps_in_unions(document: Document, value: Any, limit: int) -> int:
         for schema, part in _applied(document, node, value):
             steps += 1
             if steps > limit or chain > MAX_CHAIN:
-                raise SchemaError("The schema at # has too many overlapping alternatives to check the output.")
+                raise _overlapping()
             if schema:
                 pending.append((schema, part, in_union, chain + 1))
     return in_unions
+
+
+def check_overlap(document: Document, limit: int) -> None:
+    """Raises if references multiply so that a definition takes more than `limit` steps, whatever the value."""
+    parts = {name: kw.descendants(node, kw.IN_PLACE) for name, node in document.definitions.items()}
+    graph = {name: [kw.target(node) for node in nodes if "$ref" in node] for name, nodes in parts.items()}
+    steps: dict[str, int] = {}
+    for name in TopologicalSorter(graph).static_order():
+        steps[name] = len(parts[name]) + sum(steps[each] for each in graph[name])
+        if steps[name] > limit:
+            raise _overlapping()
+
+
+def _overlapping() -> SchemaError:
+    return SchemaError("The schema at # has too many overlapping alternatives to check the output.")
 
 
 def _applied(document: Document, node: Json, value: Any) -> Iterator[tuple[Json, Any]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from adapters.core import CONTEXT_OVERFLOW, ApiError, Usage
 from adapters.core.usage import CHARACTERS_PER_TOKEN
 from adapters.embeddings.reply import Embeddings, ReplyReader, Vector
-from adapters.embeddings.request import EmbeddingOptions, batches, encode, too_long
+from adapters.embeddings.request import EmbeddingOptions, batches, encode, is_surely_too_long, too_long
 from adapters.planning import Recovery
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
@@ -64,8 +64,18 @@ class FanOut:
 
     async def run(self, at_once: int) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
+        if not self.options.get("auto_truncate"):
+            await self._refuse_the_too_long()
         self.vectors: list[Vector] = [b""] * len(self.texts)
         await parallel.each(self._embed, batches(self.texts, self.route.model.profile), at_once)
+
+    async def _refuse_the_too_long(self) -> None:
+        """Before the other inputs are paid for."""
+        self.pipeline.authorise(self.context, self.route, EmbeddingCall.kinds)
+        for index, text in enumerate(self.texts):
+            await self.pipeline.load.take_turn(self.context)
+            if is_surely_too_long(text, self.route.model):
+                raise too_long(index, self.route.model)
 
     async def _embed(self, batch: range) -> None:
         call = EmbeddingCall(self.texts[batch.start : batch.stop], self.options)

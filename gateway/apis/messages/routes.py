@@ -10,6 +10,7 @@ from adapters.core import Json, unsupported
 from adapters.fronts import messages
 from adapters.fronts.dialects import ANTHROPIC
 from adapters.fronts.messages.request import require_limit
+from adapters.fronts.modalities import refuse_modalities
 from adapters.fronts.replies import MessageReply
 from gateway.apis.messages.counting import count_tokens
 from gateway.context import RequestContext
@@ -52,6 +53,7 @@ class MessagesApi(Front):
 
     async def decode(self, context: RequestContext, body: Json) -> Decoded:
         conversation, checked = messages.decode(body)
+        refuse_modalities(conversation, ("image", "audio", "video"), "A message")
         decoded = Decoded(conversation, messages.MessagesWriter(checked, context.id.removeprefix("req_")))
         if checked.get("stop_sequences"):
             decoded.emulated["stop_sequences"] = "the gateway finds them in the reply, so that it can say which it was"
