@@ -14,7 +14,7 @@ import yaml
 from gateway.server.worker import CLOSING_SECONDS
 from gateway.settings.root import Settings
 from tests.operations.watching import get, is_refused, measure, open_stream
-from tests.spend.support import key, keys
+from tests.spend.support import keys
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -70,11 +70,12 @@ def queries():
 
 @pytest.fixture
 def prometheus(tmp_path):
-    """`prometheus(url)` starts one that scrapes that gateway, and gives a function that queries it."""
+    """`prometheus(*urls)` starts one that scrapes those gateways, and gives a function that queries it."""
     command, processes = [program("prometheus")], []
 
-    def start(url):
-        job = {"job_name": "vertex-gateway", "static_configs": [{"targets": [url.removeprefix("http://")]}]}
+    def start(*urls):
+        targets = [url.removeprefix("http://") for url in urls]
+        job = {"job_name": "vertex-gateway", "static_configs": [{"targets": targets}]}
         job["authorization"] = {"credentials": "boss"}
         (tmp_path / "prometheus.yml").write_text(
             yaml.safe_dump({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]})
@@ -99,10 +100,8 @@ def prometheus(tmp_path):
 
 
 def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, vertex, prometheus):
-    callers = keys(ann={"daily_budget_usd": 5})
-    gateway = serve(locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2}, keys=callers)
-    gateway.http.headers.update(key("boss"))
-    query = prometheus(gateway.url)
+    gateway = serve(locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2})
+    query = prometheus(gateway.url, serve(keys=keys(ann={"daily_budget_usd": 5})).url)
 
     def traffic():
         gateway.chat(CLAUDE, stream=True)

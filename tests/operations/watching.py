@@ -23,11 +23,11 @@ def total(found, name, **labels):
 
 def measure(gateway, name, **labels):
     """On a new connection, so that any worker may answer."""
-    return total(samples(get(f"{gateway.url}/metrics")), name, **labels)
+    return total(samples(get(f"{gateway.url}/metrics", gateway.http.headers.get("authorization"))), name, **labels)
 
 
-def get(url):
-    return httpx.get(url, timeout=30, verify=False)
+def get(url, authorization=None):
+    return httpx.get(url, headers={"authorization": authorization} if authorization else {}, timeout=30, verify=False)
 
 
 def operations_url(gateway):
