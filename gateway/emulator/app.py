@@ -106,12 +106,15 @@ class Emulator:
             "model": exchange.model,
             "status": 0 if exchange.rule.drop else answer.status,
             "disconnected": False,
+            "finished": False,
         }
+        if exchange.usage and answer.status == 200:
+            entry["usage"] = exchange.usage
         if exchange.dialect != "token":
             state.record(entry)
             state.tally("by_status", str(entry["status"]))
         try:
-            await Delivery(exchange, receive, send).run(answer, error)
+            entry["finished"] = await Delivery(exchange, receive, send).run(answer, error)
         except ClientLeft:
             entry["disconnected"] = True
             state.counts["disconnects"] += 1

@@ -15,7 +15,7 @@ FINAL_TOOL = "final_answer"
 THOUGHT = "Planning a reply."
 SOURCE = {"url": "https://example.com/emulated", "title": "example.com"}
 FILLER = ("the", "quick", "brown", "fox", "jumps", "over", "a", "lazy", "dog")
-DIRECTIVE = re.compile(r"\[(turns|parallel|words|continue|pause|seconds|video_mb|fail)=([\w.]{1,12})\]")
+DIRECTIVE = re.compile(r"\[(turns|parallel|words|thinking|continue|pause|seconds|video_mb|fail)=([\w.]{1,12})\]")
 MUST_CALL = re.compile(r"You must call (?:the tool `([^`]+)`|one of the tools)")
 LIMITS = {"parallel": 128, "words": 2_000_000, "video_mb": 200}
 
@@ -69,6 +69,11 @@ class Reply:
     calls: list[tuple[str, Json]] = field(default_factory=list)
     cut_short: bool = False
     stopped_at: str | None = None
+    thinking: int = 0  # The tokens of which `thought` is only a summary.
+
+    @property
+    def thought_tokens(self) -> int:
+        return max(self.thinking, tokens(self.thought))
 
     @property
     def output_tokens(self) -> int:
@@ -83,12 +88,14 @@ def write(prompt: Prompt, rule: Rule) -> Reply:
     else:
         reply = Reply(_text(prompt))
     reply.thought = reply.thought or (THOUGHT if prompt.thinks else "")
+    reply.thinking = min(int(prompt.number("thinking", 0)), prompt.max_tokens) if prompt.thinks else 0
     if hits := [(reply.text.find(stop), stop) for stop in prompt.stops if stop and stop in reply.text]:
         end, reply.stopped_at = min(hits)
         reply.text, reply.calls = reply.text[:end], []
-    room = prompt.max_tokens - tokens(reply.thought)
+    room = prompt.max_tokens - reply.thought_tokens
     if reply.output_tokens > room:
-        return Reply(reply.text[: max(room, 0) * 4], reply.thought[: prompt.max_tokens * 4], cut_short=True)
+        text, thought = reply.text[: max(room, 0) * 4], reply.thought[: prompt.max_tokens * 4]
+        return Reply(text, thought, cut_short=True, thinking=reply.thinking)
     return reply
 
 

@@ -8,7 +8,7 @@ from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.claude_checks import blocks
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.models import Claude
-from gateway.emulator.wire import Answer, Exchange, Json, as_text, new_id, pieces, plain, require, sse, stream, tokens
+from gateway.emulator.wire import Answer, Exchange, Json, as_text, new_id, pieces, plain, require, sse, stream
 
 
 def serve(exchange: Exchange) -> Answer:
@@ -27,7 +27,8 @@ def serve(exchange: Exchange) -> Answer:
     prompt = _read(body, model)
     reply = author.write(prompt, exchange.rule)
     usage = claude_prefix.input_usage(exchange, model, links)
-    usage["output_tokens"] = reply.output_tokens + tokens(reply.thought)
+    usage["output_tokens"] = reply.output_tokens + reply.thought_tokens
+    exchange.bill(links[-1].tokens, usage["output_tokens"])
     content: list[Json] = []
     if pauses := claude_checks.pauses(body):
         content.append(_search_result(body["messages"][-1]["content"][-1]["id"]))
@@ -35,7 +36,7 @@ def serve(exchange: Exchange) -> Answer:
         display = (body.get("thinking") or {}).get("display") or ("summarized" if model.samplers else "omitted")
         shown = reply.thought if display == "summarized" else ""
         content.append({"type": "thinking", "thinking": shown, "signature": claude_prefix.sign(shown, links)})
-        usage["output_tokens_details"] = {"thinking_tokens": tokens(reply.thought)}
+        usage["output_tokens_details"] = {"thinking_tokens": reply.thought_tokens}
     searches = any(str(tool.get("type")).startswith("web_search") for tool in body.get("tools") or ())
     is_paused = searches and pauses < prompt.number("pause", 0)
     if is_paused:

@@ -24,8 +24,9 @@ class Delivery:
         self.exchange, self.rule, self.receive, self.send = exchange, exchange.rule, receive, send
         self.disconnect: asyncio.Future[Any] | None = None
 
-    async def run(self, answer: Answer, late_error: Refusal | None) -> None:
-        rule, state = self.rule, self.exchange.state
+    async def run(self, answer: Answer, late_error: Refusal | None) -> bool:
+        """Returns whether the whole answer was sent."""
+        rule, state, is_whole = self.rule, self.exchange.state, True
         streamed = answer.events is not None
         state.open_streams += streamed
         try:
@@ -40,17 +41,18 @@ class Delivery:
                 headers.append((b"content-length", b"%d" % len(answer.body)))
             await self.send({"type": "http.response.start", "status": answer.status, "headers": headers})
             if streamed:
-                await self._stream(answer, late_error)
+                is_whole = await self._stream(answer, late_error)
             elif rule.cut_after is not None:
                 await self._write(answer.body[: len(answer.body) // 2])
                 await self._drop()
             await self.send({"type": "http.response.body", "body": answer.body})
+            return is_whole
         finally:
             state.open_streams -= streamed
             if self.disconnect:
                 self.disconnect.cancel()
 
-    async def _stream(self, answer: Answer, late_error: Refusal | None) -> None:
+    async def _stream(self, answer: Answer, late_error: Refusal | None) -> bool:
         rule, sent = self.rule, 0
         for event in answer.events or ():
             if not isinstance(event, bytes):
@@ -61,13 +63,14 @@ class Delivery:
             if sent == rule.cut_after:
                 await self._drop()
             if sent == rule.end_after:
-                return
+                return False
             if sent == rule.error_after and late_error:
                 await self._write(self._error_event(answer, late_error, sent))
-                return
+                return False
             await self._pause(rule.event_delay if sent else 0)
             await self._write(event)
             sent += 1
+        return True
 
     def _error_event(self, answer: Answer, error: Refusal, sent: int) -> bytes:
         dialect = self.exchange.dialect

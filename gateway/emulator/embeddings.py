@@ -38,6 +38,7 @@ def _predict(exchange: Exchange, model: Embedder) -> Json:
         f"Unable to submit request because the input token count is {sum(counts)} but the model supports up "
         f"to {MAX_TOKENS}. Reduce the input token count and try again.",
     )
+    exchange.bill(sum(counts), 0)
     predictions = [
         {
             "embeddings": {
@@ -56,6 +57,7 @@ def _embed_content(exchange: Exchange, model: Embedder) -> Json:
     total = gemini.part_tokens(parts).total()
     require(total, "The text content is empty.")
     count = _read(exchange, model, options, total)
+    exchange.bill(count, 0)
     source = author.text_of(parts)[: count * 4] + "".join(as_text(part) for part in parts if "text" not in part)
     usage = {"promptTokenCount": count, "totalTokenCount": count}
     reply = {"embedding": {"values": _vector(source, model, options)}, "usageMetadata": usage}

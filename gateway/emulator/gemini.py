@@ -38,11 +38,12 @@ def serve(exchange: Exchange) -> Answer:
     # Gemini 3 does not refuse a loop that has lost its call ids: it just says nothing.
     reply = author.write(prompt, exchange.rule) if has_call_ids or model.generation < 3 else Reply()
     if exchange.rule.failure == "malformed_call":
-        reply = Reply()
+        reply = Reply(thinking=reply.thinking)
     ending = _ending(exchange, body, prompt, reply)
     parts, produced = _parts(exchange, body, model, reply)
     copies = body.get("generationConfig", {}).get("candidateCount", 1)
     usage = _usage(exchange, body, counts, Counter({k: v * copies for k, v in produced.items()}), reply)
+    exchange.bill(counts.total(), produced.total() * copies + reply.thought_tokens)
     common = {"modelVersion": exchange.model, "responseId": new_id(), "createTime": f"{datetime.now(UTC):%FT%T.%fZ}"}
     if exchange.verb == "generateContent":
         candidate = _content(parts) | ending
@@ -135,8 +136,8 @@ def _usage(exchange: Exchange, body: Json, read: Counter[str], written: Counter[
     usage = {
         "promptTokenCount": read.total(),
         "candidatesTokenCount": written.total(),
-        "thoughtsTokenCount": tokens(reply.thought),
-        "totalTokenCount": read.total() + written.total() + tokens(reply.thought),
+        "thoughtsTokenCount": reply.thought_tokens,
+        "totalTokenCount": read.total() + written.total() + reply.thought_tokens,
         "cachedContentTokenCount": CACHED_TOKENS * ("cachedContent" in body),
         "trafficType": traffic_type(exchange),
         "promptTokensDetails": _details(read),
@@ -158,7 +159,8 @@ def _ending(exchange: Exchange, body: Json, prompt: Prompt, reply: Reply) -> Jso
     if (breaks := int(prompt.number("continue", 0))) and reply.text:
         size = -(-len(reply.text) // (breaks + 1))
         reply.text = reply.text[segment * size : (segment + 1) * size]
-        reply.thought = "" if segment else reply.thought
+        if segment:
+            reply.thought, reply.thinking = "", 0
         if segment < breaks:
             token = signing.sign("continuation", b"%d" % (segment + 1))
             ending = {"finishReason": "CONTINUATION", "continuationToken": token}

@@ -22,7 +22,7 @@ VIDEO_OPTIONS = {
     "task": ("text_to_video", "image_to_video", "reference_to_video", "edit", "extend", "upscale"),
 }
 FIRST_PREVIEW = "gemini-omni-flash-preview"
-VIDEO_TOKENS_PER_SECOND = 5792
+VIDEO_TOKENS_PER_SECOND = {"360p": 1931, "720p": 5792, "1080p": 8688, "4k": 17_376}
 BLOCKED = "The prompt could not be processed: it was blocked by the safety filters."
 POLL_SECONDS = 0.1
 
@@ -107,6 +107,8 @@ def _create(exchange: Exchange) -> Answer:
     usage["input_tokens_by_modality"] = [{"modality": "text", "tokens": count}]
     usage["total_tokens"] = count + usage["total_output_tokens"] + usage["total_thought_tokens"]
     interaction.outcome = _spoiled(outcome, prompt.directives.get("fail"))
+    if reported := interaction.outcome.get("usage"):
+        exchange.bill(count, reported["total_tokens"] - count)
     if body.get("store") is not False:
         state.interactions[name] = interaction
     state.counts["interactions_created"] += 1
@@ -145,7 +147,7 @@ def _check(exchange: Exchange) -> bool:
         "video" not in (body.get("response_modalities") or ()),
         "response_modalities is not supported; use response_format.",
     )
-    options = _format(body, "video") | ((body.get("generation_config") or {}).get("video_config") or {})
+    options = _video_options(body)
     for name, values in VIDEO_OPTIONS.items():
         require(options.get(name) in (None, *values), f"The value '{options.get(name)}' is not supported for '{name}'.")
     require(options.get("delivery") != "uri" or options.get("gcs_uri"), "gcs_uri is required when delivery is 'uri'.")
@@ -162,6 +164,10 @@ def _check(exchange: Exchange) -> bool:
 def _format(body: Json, kind: str) -> Json:
     formats = body.get("response_format") or []
     return next((f for f in (formats if isinstance(formats, list) else [formats]) if f.get("type") == kind), {})
+
+
+def _video_options(body: Json) -> Json:
+    return _format(body, "video") | ((body.get("generation_config") or {}).get("video_config") or {})
 
 
 def _duration(body: Json) -> float:
@@ -212,9 +218,9 @@ def _read(exchange: Exchange) -> tuple[Prompt, int]:
     return prompt, count
 
 
-def _outcome(status: str, steps: list[Json], modality: str, count: int, thought: str) -> Json:
+def _outcome(status: str, steps: list[Json], modality: str, count: int, thought: str, thinking: int = 0) -> Json:
     summary = [{"type": "text", "text": thought}]
-    usage = {"total_output_tokens": count, "total_thought_tokens": tokens(thought)}
+    usage = {"total_output_tokens": count, "total_thought_tokens": thinking or tokens(thought)}
     return {
         "status": status,
         "steps": [{"type": "thought", "summary": summary, "signature": signing.sign("gemini")}, *steps],
@@ -229,7 +235,7 @@ def _text(exchange: Exchange, prompt: Prompt) -> Json:
     )
     steps += [{"type": "function_call", "id": new_id()[:8], "name": n, "arguments": a} for n, a in reply.calls]
     status = "incomplete" if reply.cut_short else "requires_action" if reply.calls else "completed"
-    return _outcome(status, steps, "text", reply.output_tokens, reply.thought)
+    return _outcome(status, steps, "text", reply.output_tokens, reply.thought, reply.thought_tokens)
 
 
 def _video(exchange: Exchange, prompt: Prompt, name: str) -> Json:
@@ -239,7 +245,8 @@ def _video(exchange: Exchange, prompt: Prompt, name: str) -> Json:
         block["uri"] = f"{shape['gcs_uri'].rstrip('/')}/{name}.mp4"
     else:
         block["data"] = int(prompt.number("video_mb", 0) * 2**20)
-    count = int(_duration(exchange.body) * VIDEO_TOKENS_PER_SECOND)
+    resolution = _video_options(exchange.body).get("resolution") or "720p"
+    count = int(_duration(exchange.body) * VIDEO_TOKENS_PER_SECOND[resolution])
     return _outcome("completed", [{"type": "model_output", "content": [block]}], "video", count, author.THOUGHT)
 
 

@@ -30,11 +30,12 @@ def serve(exchange: Exchange) -> Answer:
     reply = author.write(prompt, exchange.rule)
     finish = "length" if reply.cut_short else "tool_calls" if reply.calls else "stop"
     if exchange.rule.failure == "malformed_call":
-        reply, finish = Reply(), "malformed_function_call"
+        reply, finish = Reply(thinking=reply.thinking), "malformed_function_call"
     copies = body.get("n") or 1
     require(1 <= copies <= 8, "n must be between 1 and 8.")
     messages = [_message(body, model, reply, shows_thought) for _ in range(copies)]
-    usage = _usage(exchange, model, count, reply.output_tokens * copies, tokens(reply.thought))
+    usage = _usage(exchange, model, count, reply.output_tokens * copies, reply.thought_tokens)
+    exchange.bill(count, usage["total_tokens"] - count)
     common = {"id": new_id(), "created": int(time.time()), "model": exchange.model, "system_fingerprint": ""}
     if body.get("stream"):
         return stream(_events(common | {"object": "chat.completion.chunk"}, messages, finish, usage))

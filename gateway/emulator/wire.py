@@ -43,6 +43,11 @@ class Exchange:
     verb: str = ""
     interaction: str = ""
     rule: Rule = field(default_factory=lambda: NO_RULE)
+    usage: Json | None = None
+
+    def bill(self, read: int, written: int) -> None:
+        """Note the tokens of the whole reply, cached input and thinking included."""
+        self.usage = {"input": read, "output": written}
 
     @property
     def resource(self) -> str:

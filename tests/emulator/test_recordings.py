@@ -49,3 +49,20 @@ def test_replays_any_recording_byte_for_byte(vertex):
             file["response"]["status"],
             file["response"]["body"].encode(),
         )
+
+
+def chunks_with_counts(body):
+    """Their places, counted from the end."""
+    chunks = [json.loads(line[5:]) for line in body.splitlines() if line.startswith("data:")]
+    return [n - len(chunks) for n, chunk in enumerate(chunks) if "promptTokenCount" in chunk["usageMetadata"]]
+
+
+def test_gemini_streams_count_tokens_in_the_same_chunks(vertex):
+    recorded = [
+        file["response"]["body"]
+        for file in FILES.values()
+        if (file["host"], file["origin"], file["dialect"], file["stream"]) == ("vertex", "recorded", "gemini", True)
+        and file["response"]["status"] == 200
+    ]
+    emulated = vertex.gemini(verb="streamGenerateContent?alt=sse").text
+    assert {tuple(chunks_with_counts(body)) for body in recorded} == {tuple(chunks_with_counts(emulated))}
