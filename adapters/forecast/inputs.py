@@ -1,7 +1,5 @@
 """The input of a request that its length does not show, in any of Vertex's schemas."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from adapters.core import Json, objects, text_of
@@ -11,64 +9,66 @@ _NOT_MEDIA = frozenset({"args", "input", "response", "arguments", "tool_calls", 
 _INLINE = frozenset({"data", "bytesBase64Encoded"})
 _SOURCES = _INLINE | {"url", "uri", "fileUri", "file_uri", "gcsUri", "file_data", "file_id", "image_url"}
 _TYPE_FIELDS = ("mimeType", "mime_type", "media_type")
+_KINDS = {"image": "image", "input_audio": "audio", "audio": "audio", "video": "video"}
 _RECORDS = ("redacted_thinking", "web_search_result", "text")
 """Blocks whose `data` or `url` is not media."""
 _KEPT_BY_VERTEX = ("cachedContent", "cached_content", "previous_interaction_id")
 _CLIENT_TOOLS = ("function", "custom", "bash_", "text_editor_", "computer_", "memory_")
 
 
-@dataclass(slots=True)
-class Attachment:
-    mime_type: str
-    """It may be only the kind, such as `image`, or empty."""
-    characters: int | None
-    """Of base64. None for a link."""
-
-
-def attachments_in(body: Json) -> Iterator[Attachment]:
-    pending: list[tuple[Any, str]] = [(body[name], "") for name in _INPUTS if name in body]
-    for node, kind in pending:
-        if type(node) is list:
-            pending += [(each, "") for each in node]
-        elif type(node) is dict:
-            if not _SOURCES.isdisjoint(node) and node.get("type") not in _RECORDS:
-                yield from _attachments(node, kind or text_of(node.get("type")))
-            for name, value in node.items():
-                if type(value) is not str and name not in _NOT_MEDIA:
-                    pending.append((value, text_of(node.get("type"))))
-
-
-def _attachments(node: Json, block_type: str) -> Iterator[Attachment]:
-    stated = next(filter(None, map(node.get, _TYPE_FIELDS)), None)
-    # Gemini takes any media as an `image_url`, so that block says nothing.
-    kind = text_of(stated) or {"image": "image", "input_audio": "audio"}.get(block_type, "")
-    for name in _SOURCES.intersection(node):
-        if source := text_of(node[name]):
-            if source.startswith("data:"):
-                yield Attachment(source[5:100].partition(";")[0].lower(), len(source))
-            else:
-                yield Attachment(kind.lower(), len(source) if name in _INLINE else None)
-
-
-def refers_to_stored_input(body: Json) -> bool:
-    return any(holder.get(name) for holder in _holders(body) for name in _KEPT_BY_VERTEX)
-
-
-def has_server_tools(body: Json) -> bool:
+class Inputs:
+    images = 0
+    media_size = 0
+    """The characters of all inline media."""
+    is_unsized = False
+    """Whether there is input of which nothing tells the size: a link, or what Vertex has stored."""
+    has_server_tools = False
     """Whether Vertex may search, fetch or run something, and read the result."""
-    if "web_search_options" in body or "agent" in body:
-        return True
-    return not all(_is_clients(tool) for holder in _holders(body) for tool in objects(holder.get("tools")))
+
+    def __init__(self, body: Json) -> None:
+        self.other_media: list[tuple[str, int]] = []
+        """The type and the characters of each inline piece that is no image."""
+        self._read_options(body)
+        if "extra_body" in body:  # The openapi endpoint has Gemini's own options apart.
+            for google in [google for extra in objects(body["extra_body"]) for google in objects(extra.get("google"))]:
+                self._read_options(google)
+        pending: list[tuple[Any, Any]] = [(value, None) for value in map(body.get, _INPUTS) if value]
+        for node, block_type in pending:
+            if type(node) is list:
+                pending += [(each, None) for each in node]
+            elif type(node) is dict:
+                own_type = node.get("type")
+                if not _SOURCES.isdisjoint(node) and own_type not in _RECORDS:
+                    self._read_media(node, text_of(block_type or own_type))
+                for name, value in node.items():
+                    if type(value) is not str and name not in _NOT_MEDIA:
+                        pending.append((value, own_type))
+
+    def _read_options(self, holder: Json) -> None:
+        self.is_unsized |= any(map(holder.get, _KEPT_BY_VERTEX))
+        self.has_server_tools |= "web_search_options" in holder or "agent" in holder
+        if "tools" in holder:
+            self.has_server_tools |= not all(map(_is_clients, objects(holder["tools"])))
+
+    def _read_media(self, node: Json, block_type: str) -> None:
+        stated = text_of(next(filter(None, map(node.get, _TYPE_FIELDS)), None))
+        for name in _SOURCES.intersection(node):
+            if not (source := text_of(node[name])):
+                continue
+            # Gemini takes any media as an `image_url`, so that block says nothing.
+            mime_type, is_inline = stated or _KINDS.get(block_type, ""), name in _INLINE
+            if source.startswith("data:"):
+                mime_type, is_inline = source[5:100].partition(";")[0], True
+            self.media_size += len(source) if is_inline else 0
+            if mime_type[:5].lower() == "image":
+                self.images += 1
+            elif is_inline:
+                self.other_media.append((mime_type[:100].lower(), len(source)))
+            else:
+                self.is_unsized = True
 
 
 def _is_clients(tool: Json) -> bool:
     if kind := tool.get("type"):
         return text_of(kind).startswith(_CLIENT_TOOLS)
     return "name" in tool or tool.keys() <= {"functionDeclarations", "function_declarations"}
-
-
-def _holders(body: Json) -> list[Json]:
-    """The openapi endpoint has Gemini's own options apart."""
-    if "extra_body" not in body:
-        return [body]
-    return [body, *(google for extra in objects(body["extra_body"]) for google in objects(extra.get("google")))]

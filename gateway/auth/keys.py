@@ -20,6 +20,9 @@ class Caller:
     name: str
     settings: KeySettings
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def may_use(self, *names: str) -> bool:
         """Whether the model is allowed under any of its names."""
         patterns = self.settings.models

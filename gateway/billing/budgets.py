@@ -16,6 +16,7 @@ from gateway.billing.ledger import Ledger, balance_reads
 from gateway.billing.outage import Outage
 from gateway.billing.periods import period_end, timestamp
 from gateway.billing.subjects import Balance, Subject, as_dollars
+from gateway.concurrency.lull import lull
 from gateway.store import Range, StoreError
 
 POLL_SECONDS = 0.1
@@ -97,6 +98,7 @@ class Budgets:
 
     async def _work(self) -> None:
         while self._lines:
+            await lull()
             self._has_changed.clear()
             for line in self._lines.values():
                 for waiter in islice(line.waiters, line.room_for):

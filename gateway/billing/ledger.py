@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import compress
 from typing import Any, NamedTuple
 
 from adapters.core import Usage
+from gateway.auth.keys import Caller
 from gateway.billing import windows
 from gateway.billing.journal import Increment, Journal, as_operations
 from gateway.billing.periods import DAY, day_name, period_name
@@ -22,6 +23,8 @@ KEPT_DAYS = 400
 USAGE_TTL = KEPT_DAYS * DAY
 SPEND_TTL = 35 * DAY
 RESERVATION_SECONDS = 2 * DAY
+GATHER_SECONDS = 0.01
+"""So that a busy worker writes the ends of some calls with the starts of others."""
 WRITE_DELAY = 1.0
 READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
 NO_CHARGE = Charge(Usage(), 0, 0)
@@ -52,8 +55,10 @@ class Account(NamedTuple):
     def increments(self, day: int, counts: Counts, spent: int = 0) -> list[Increment]:
         """Spend is kept for every subject, so that a new budget starts from what has been spent."""
         key, fields, spend_keys = _places(self, day)
-        row = (key, dict(zip(fields, map(min, counts, repeat(MAX_COUNT)), strict=True)), USAGE_TTL)
-        return [row, *[(each, {"spent": spent}, SPEND_TTL) for each in spend_keys]] if spent else [row]
+        increments: list[Increment] = [(key, dict(compress(zip(fields, counts, strict=True), counts)), USAGE_TTL)]
+        for spend_key in spend_keys if spent else ():
+            increments.append((spend_key, {"spent": spent}, SPEND_TTL))
+        return increments
 
     def listing(self, day: int) -> Index:
         return Index(DIRECTORY, f"{day_name(day)} {self.caller}", day, USAGE_TTL)
@@ -65,7 +70,7 @@ class Ledger:
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.at_once = Journal(store, 0)
+        self.at_once = Journal(store, GATHER_SECONDS)
         """For what a limit depends on."""
         self.soon = Journal(store, WRITE_DELAY)
         self._store = store
@@ -160,8 +165,12 @@ _ONE_REQUEST = Counts(requests=1)
 
 
 def account_of(context: RequestContext, target: Target) -> Account:
-    names = tuple([subject.name for subject in subjects_of(context.caller)])
-    return Account(context.caller.name, label_of(context.route, target), names)
+    return _account(context.caller, label_of(context.route, target))
+
+
+@lru_cache(maxsize=1024)
+def _account(caller: Caller, model: str) -> Account:
+    return Account(caller.name, model, tuple([subject.name for subject in subjects_of(caller)]))
 
 
 def label_of(route: Route | None, target: Target | None) -> str:
@@ -184,10 +193,11 @@ def held_key(subject: str) -> str:
 
 
 def _counts(charge: Charge, *, requests: int, is_unpriced: bool, is_estimated: bool) -> Counts:
-    usage, cost = charge.usage, nanos(charge.cost or 0)
-    return Counts(
-        requests, usage.input, usage.output, usage.cache_read, usage.reasoning, cost, is_unpriced, is_estimated
-    )
+    usage = charge.usage
+    tokens = [usage.input, usage.output, usage.cache_read, usage.reasoning]
+    if max(tokens) > MAX_COUNT:
+        tokens = [min(count, MAX_COUNT) for count in tokens]
+    return Counts._make((requests, *tokens, nanos(charge.cost or 0), is_unpriced, is_estimated))
 
 
 @lru_cache(maxsize=1024)

@@ -2,8 +2,10 @@
 
 import asyncio
 import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from contextvars import Context
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adapters.core import ApiError
@@ -15,6 +17,7 @@ from gateway.billing.ledger import RESERVATION_SECONDS, Ledger
 from gateway.billing.outage import Outage
 from gateway.billing.subjects import subjects_of
 from gateway.billing.windows import Split
+from gateway.concurrency.lull import lull
 from gateway.context import RequestContext
 from gateway.settings.keys import Unit
 from gateway.store import Add, Count, Counters, Index, Operation, Store, StoreError, Trim, Unindex
@@ -29,7 +32,7 @@ BUSY = "concurrency_limit_exceeded"
 
 @dataclass(slots=True)
 class LimitUsage:
-    """A caller's use of its limits, leaving out the request that asks."""
+    """A caller's use of its limits, leaving out the requests that ask."""
 
     now: float
     split: Split | None = None
@@ -37,8 +40,11 @@ class LimitUsage:
     running: int = 0
 
 
+Arrival = tuple[RequestContext, asyncio.Future[bool]]
+
+
 class Limiter:
-    """We increment, then roll back if over the limit.
+    """We increment, then roll back if over the limit. A caller's requests that come together share one batch.
 
     After a refusal we read first, so rollbacks cannot starve others.
     """
@@ -48,6 +54,7 @@ class Limiter:
         self._lease_seconds = lease_seconds
         self._slots: dict[str, str] = {}
         """The index that each running request is in, by its id."""
+        self._arrivals: dict[Caller, tuple[asyncio.Task[None], list[Arrival]]] = {}
         self._splits: dict[str, Split] = {}
         self._wary_until: dict[str, float] = {}
 
@@ -57,6 +64,8 @@ class Limiter:
             await self.screen(context)
             if await self._take(context):
                 return
+            with suppress(StoreError):
+                await self._ledger.at_once.flush()  # Its rollback.
 
     async def hold(self, context: RequestContext, hold: Hold) -> None:
         """Wait for the money of one call. A request that is refused its first call does not count against its rate."""
@@ -109,7 +118,7 @@ class Limiter:
         await self.require_money(context)
         for pause in (0, RELEASE_GRACE) if context.caller.settings.is_rationed else ():
             await asyncio.sleep(pause)
-            usage = await self._read(context, take=False)
+            usage = await self._read(context.caller)
             if (refusal := _refusal(context.caller, usage)) is None:
                 return
             self._wary_until[context.caller.name] = usage.now + WARY_SECONDS
@@ -117,25 +126,49 @@ class Limiter:
                 context.reply_headers |= _headers(context.caller, usage)
                 raise refusal
 
-    async def _take(self, context: RequestContext) -> bool:
+    def _take(self, context: RequestContext) -> asyncio.Future[bool]:
+        caller, is_admitted = context.caller, asyncio.get_running_loop().create_future()
+        if caller not in self._arrivals:
+            self._arrivals[caller] = asyncio.create_task(self._take_all(caller), context=Context()), []
+        self._arrivals[caller][1].append((context, is_admitted))
+        return is_admitted
+
+    async def _take_all(self, caller: Caller) -> None:
+        await lull()
+        arrivals = [arrival for arrival in self._arrivals.pop(caller)[1] if not arrival[1].cancelled()]
+        try:
+            usage = await self._read(caller, [context for context, _ in arrivals])
+        except Exception as error:
+            for _, is_admitted in arrivals:
+                if not is_admitted.cancelled():
+                    is_admitted.set_exception(replace(error) if isinstance(error, ApiError) else error)
+            return
+        admitted = 0
+        for context, is_admitted in arrivals:
+            if not is_admitted.cancelled():
+                is_admitted.set_result(fits := self._fit(context, usage))
+                admitted += fits
+        if caller.settings.requests_per_minute:
+            self._ledger.soon.add(windows.split(caller.name, "requests", admitted, usage.now))
+            if admitted < len(arrivals):
+                self._ledger.at_once.add(windows.total(caller.name, "requests", admitted - len(arrivals), usage.now))
+
+    def _fit(self, context: RequestContext, usage: LimitUsage) -> bool:
+        """Adds the request to the usage, if it fits."""
         caller = context.caller
-        usage = await self._read(context, take=True)
         if _refusal(caller, usage):
             self._wary_until[caller.name] = self._ledger.clock() + WARY_SECONDS
-            if caller.settings.requests_per_minute:
-                self._ledger.at_once.add(windows.total(caller.name, "requests", -1, usage.now))
             self.release(context)
-            await self._ledger.at_once.flush()
             return False
+        usage.running += 1
         if caller.settings.requests_per_minute:
-            self._ledger.soon.add(windows.split(caller.name, "requests", 1, usage.now))
             usage.used["requests"] += 1
             context.counted_at = usage.now
         context.reply_headers |= _headers(caller, usage)
         return True
 
-    async def _read(self, context: RequestContext, *, take: bool) -> LimitUsage:
-        caller, usage = context.caller, LimitUsage(now := self._ledger.clock())
+    async def _read(self, caller: Caller, takers: Sequence[RequestContext] = ()) -> LimitUsage:
+        usage = LimitUsage(now := self._ledger.clock())
         name, settings = caller.name, caller.settings
         reads: list[Operation] = []
         writes: list[Operation] = []
@@ -148,11 +181,11 @@ class Limiter:
                 usage.split = split
             else:
                 reads += [Counters(windows.split_key(name, minute)) for minute in minutes]
-            if take and "requests" in rates:
-                writes.append(Add(keys[-1], "requests", 1, windows.TTL))
+            if takers and "requests" in rates:
+                writes.append(Add(keys[-1], "requests", len(takers), windows.TTL))
         if settings.concurrency:
             reads.append(Count(key := _slots_key(name), low=now))
-            if take:
+            for context in takers:
                 self._slots[context.id] = key  # Before the wait, in which the request may be cancelled.
                 writes.append(_slot(key, context.id, now + self._lease_seconds))
 

@@ -32,14 +32,11 @@ class Balance:
         return max(self.limit - self.spent - self.held, 0)
 
 
+@lru_cache(maxsize=4096)
 def subjects_of(caller: Caller) -> tuple[Subject, ...]:
     """A call is booked to all of them, and must fit the budgets of all."""
-    return _subjects(caller.name, *caller.settings.budgets.items())
-
-
-@lru_cache(maxsize=4096)
-def _subjects(name: str, *budgets: tuple[Period, float]) -> tuple[Subject, ...]:
-    return (Subject(name, tuple((period, round(dollars * NANO)) for period, dollars in budgets)),)
+    budgets = tuple((period, round(dollars * NANO)) for period, dollars in caller.settings.budgets.items())
+    return (Subject(caller.name, budgets),)
 
 
 def nanos(dollars: float) -> int:

@@ -55,7 +55,7 @@ class Bill:
         if video := self._forecast.video():
             hold.needs = max(nanos(self._priced(video).least_cost), ANYTHING)
         if not context.charged_elsewhere:
-            hold.account, hold.estimate = account_of(context, self.target), self._if_left_now
+            hold.account, hold.estimate = account_of(context, self.target), self.if_left_now
         return hold
 
     def final(self, *, abandoned: bool, by_client: bool) -> Charge | None:
@@ -68,9 +68,9 @@ class Bill:
             return self._priced(usage or self._forecast.estimate(None, attempt.tally()))
         if not abandoned or not self.at_vertex.started:
             return self._priced(usage) if usage else None
-        return self._if_left_now() if by_client else self._priced(self._forecast.estimate(usage, attempt.tally()))
+        return self.if_left_now() if by_client else self._priced(self._forecast.estimate(usage, attempt.tally()))
 
-    def _if_left_now(self) -> Charge:
+    def if_left_now(self) -> Charge:
         attempt, seconds = self._attempt, self.at_vertex.seconds
         has_answer = bool(self.hold and self.context.first_output)  # Which must not come cheaper than its price.
         return self._priced(self._forecast.estimate(attempt.usage(), attempt.tally(), seconds, at_most=has_answer))

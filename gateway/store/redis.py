@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import orjson
 from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import DefaultParser
 from redis.asyncio.retry import Retry
@@ -20,20 +21,20 @@ FORMAT_KEY = PREFIX + "format"
 VALUE, COUNTERS, INDEX = PREFIX + "v:", PREFIX + "c:", PREFIX + "i:"
 
 # KEYS: the format's key, then one for each command.
-# ARGV: the format version, then for each command its name, its number of arguments and those arguments.
+# ARGV: the format version; the commands as JSON, each a name and its arguments, which the client writes several times
+# as fast as it would separate ones; then the values to set or expect. A command has a value's place in ARGV instead.
 # The reply is the commands' replies, or nil for a conflict, or the version found if it is another.
 SCRIPT = """
 local format = redis.call('GET', KEYS[1])
 if not format then redis.call('SET', KEYS[1], ARGV[1]) elseif format ~= ARGV[1] then return format end
-local replies, at = {}, 2
-for i = 2, #KEYS do
-  local name, last = ARGV[at], at + 1 + ARGV[at + 1]
-  if name == 'EXPECT' then
-    if redis.call('GET', KEYS[i]) ~= (last > at + 1 and ARGV[last]) then return false end
+local replies = {}
+for i, command in ipairs(cjson.decode(ARGV[2])) do
+  if type(command[2]) == 'number' then command[2] = ARGV[command[2]] end
+  if command[1] == 'EXPECT' then
+    if redis.call('GET', KEYS[i + 1]) ~= (command[2] or false) then return false end
   else
-    replies[#replies + 1] = redis.call(name, KEYS[i], unpack(ARGV, at + 2, last))
+    replies[#replies + 1] = redis.call(command[1], KEYS[i + 1], unpack(command, 2))
   end
-  at = last + 1
 end
 return replies
 """
@@ -117,11 +118,15 @@ def _script_arguments(batch: Batch, steps: list[Step]) -> list[Any]:
         for get, value in batch.expected
     ]
     commands += [command for step in steps for command in step.commands]
-    keys, arguments = [FORMAT_KEY], [FORMAT_VERSION]
+    keys, texts, values = [FORMAT_KEY], [], []
     for name, key, *rest in commands:
         keys.append(key)
-        arguments += (name, len(rest), *rest)
-    return [len(keys), *keys, *arguments]
+        if rest and type(rest[0]) is bytes:
+            values.append(rest[0])
+            texts.append([name, len(values) + 2, *map(str, rest[1:])])
+        else:
+            texts.append([name, *map(str, rest)])
+    return [len(keys), *keys, FORMAT_VERSION, orjson.dumps(texts), *values]
 
 
 def _as_step(step: ops.Operation) -> Step:

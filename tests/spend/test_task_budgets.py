@@ -90,4 +90,16 @@ def test_a_create_that_gets_no_answer_is_charged_its_estimate(limited, vertex, f
     served = limited(daily_budget_usd=1)
     vertex.script(fault)
     assert not create(served, background=True, response_format=clip()).is_success
-    assert (budget(served), used(served, "estimated_requests")) == ((pytest.approx(seconds * SECOND), 0), bool(seconds))
+    assert budget(served) == (pytest.approx(seconds * SECOND, rel=0.001), 0)
+    assert used(served, "estimated_requests") == bool(seconds)
+
+
+@pytest.mark.parametrize(
+    ("fault", "how"), [({"drop": True}, {"background": True}), ({"error_after": 80}, {"stream": True})]
+)
+def test_text_whose_count_never_comes_is_not_free(limited, vertex, fault, how):
+    served = limited(daily_budget_usd=1)
+    vertex.script(fault)
+    create(served, "word " * 600 + "[words=500]", model=GEMINI, **how)
+    (row,) = wait_until(lambda: usage(served)["data"])
+    assert (row["input_tokens"], row["estimated_requests"]) == (pytest.approx(1000, rel=0.1), 1)

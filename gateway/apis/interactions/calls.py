@@ -92,8 +92,11 @@ class CreateAttempt(Attempt[Step]):
             yield self._progress.interaction, self._progress
 
     def usage(self) -> Usage | None:
-        usage = interactions.read_usage(self._progress.interaction)
-        self.has_ended = self._progress.interaction.get("status") in (interactions.SETTLED if usage else ["completed"])
+        progress = self._progress
+        usage = interactions.read_usage(progress.interaction)
+        # A failure with no usage was billed only if it had written something.
+        has_worked = usage or progress.tally.characters or progress.interaction.get("status") == "completed"
+        self.has_ended = progress.has_ended and bool(has_worked)
         return usage
 
     def tally(self) -> Tally:

@@ -151,7 +151,8 @@ class IdempotencyLease:
         records, pipeline = self._records, self._tasks.pipeline
         try:
             task, put = records.write(task)
-            writes = [put, *records.enlist(task), *records.hold(task.key), *slot]
+            estimate = Put(task.input_key, b"%d" % bill.if_left_now().usage.input, put.ttl)
+            writes = [put, estimate, *records.enlist(task), *records.hold(task.key), *slot]
             if self._key:
                 lifetime = task.expires_at - task.created_at
                 writes.append(Put(self._key, f"{self._fingerprint} {task.id}".encode(), lifetime))

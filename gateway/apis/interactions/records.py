@@ -73,6 +73,11 @@ class TaskRecord:
         return _key(self.caller, self.id)
 
     @property
+    def input_key(self) -> str:
+        """Of an estimate of a running task's input tokens. Release 0.1.0 cannot read a record with more fields."""
+        return f"input:{self.key}"
+
+    @property
     def is_running(self) -> bool:
         return self.is_task and self.status not in SETTLED
 
@@ -148,6 +153,9 @@ class TaskRecords:
         if record and (record.is_task or not is_task):
             return record
         raise ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
+
+    async def input_tokens(self, task: TaskRecord) -> int:
+        return int((await self.batch(Get(task.input_key)))[0] or 0)
 
     async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[TaskRecord], bool]:
         """Tasks from the newest, and whether there are more."""

@@ -89,7 +89,7 @@ class Tasks:
             except ApiError as failure:
                 error = failure if was_refused(failure) else calls.outcome_unknown(str(failure))
                 with suppress(ApiError):
-                    await self.fail(task, error, _estimated_usage(task) if failure.code in _NO_ANSWER else None)
+                    await self.fail(task, error, await self._estimate(task) if failure.code in _NO_ANSWER else None)
                 raise error from None
             assert context.target
             while True:  # This is the only copy of Vertex's id, so it must outlast an outage of the store.
@@ -161,7 +161,7 @@ class Tasks:
         """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
         if task.upstream_id is None:
             error = calls.outcome_unknown("The gateway stopped while sending it.")
-            return await self.fail(task, error, _estimated_usage(task))
+            return await self.fail(task, error, await self._estimate(task))
         try:
             task, _ = await self.look(self.context_for(task.caller), task)
         except ApiError:
@@ -215,7 +215,7 @@ class Tasks:
 
     async def _lose(self, task: TaskRecord, error: ApiError) -> TaskRecord:
         """Vertex will not show how it ended. A video that it accepted and never refused was probably billed."""
-        return await self.fail(task, error, _estimated_usage(task) if error.status == 410 else None)
+        return await self.fail(task, error, await self._estimate(task) if error.status == 410 else None)
 
     async def _note(self, task: TaskRecord, reading: Reading) -> TaskRecord:
         interaction = reading.interaction
@@ -228,8 +228,8 @@ class Tasks:
         usage, video = interactions.read_usage(interaction), reading.locate_video()
         if failure := reading.find_failure(task):
             return await self.to_the_end(self._finish(task, usage, status="failed", error=failure))
-        if video and not usage:
-            usage = _estimated_usage(task)
+        if not usage and (video or status == "completed"):
+            usage = await self._estimate(task)
         return await self.to_the_end(self._finish(task, usage, status=status, video=video))
 
     async def _finish(self, task: TaskRecord, usage: Usage | None, **outcome: Any) -> TaskRecord:
@@ -238,7 +238,7 @@ class Tasks:
         context = self._final_context(task, usage)
         while task.is_running and task.upstream_id == upstream_id:
             ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
-            operations: list[Operation] = [Unindex(DUE, task.key)]
+            operations: list[Operation] = [Unindex(DUE, task.key), Delete(task.input_key)]
             operations += self.ledger.release(task.caller, task.reserved, task.id)
             operations += self.pipeline.limiter.free_slot(task.caller, task.id)
             if task.cost is None:  # Or it was given up, charged its estimate, and then revived.
@@ -252,6 +252,10 @@ class Tasks:
             else:
                 self._report(task, context)
         return task
+
+    async def _estimate(self, task: TaskRecord) -> Usage:
+        video = task.video_tokens
+        return Usage(await self.records.input_tokens(task), video, output_video=video, estimated=True)
 
     def _final_context(self, task: TaskRecord, usage: Usage | None) -> RequestContext:
         context = self.context_for(task.caller)
@@ -280,7 +284,3 @@ class Tasks:
 
 def _reason(error: ApiError) -> Json:
     return {"status": error.status, "code": error.code or "upstream_error", "message": str(error)}
-
-
-def _estimated_usage(record: TaskRecord) -> Usage:
-    return Usage(output=record.video_tokens, output_video=record.video_tokens, estimated=True)
