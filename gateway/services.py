@@ -24,6 +24,7 @@ from gateway.guard.load import Load
 from gateway.http.lifecycle import Lifecycle
 from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline import Pipeline
+from gateway.pipeline.payments import Payments
 from gateway.routing.router import Router
 from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, open_store
@@ -70,7 +71,7 @@ class Services:
         signatures = SignatureStore(self.store, settings.continuity, partial(self.metrics.evicted, "thinking"))
         self.ledger, outage, limits = Ledger(self.store), Outage(), settings.limits
         self.holds = Holds(self.store, self.ledger, limits.lease_seconds)
-        self.budgets = Budgets(self.ledger, self.holds, outage, limits.budget_wait_seconds)
+        self.budgets = Budgets(self.ledger, self.holds, outage, self.keyring, limits.budget_wait_seconds)
         self.limiter = Limiter(self.store, self.ledger, self.budgets, outage, limits.lease_seconds)
         self.pipeline = Pipeline(
             retries=settings.retries,
@@ -78,7 +79,7 @@ class Services:
             identity=IdentityGuard(settings.identity),
             load=self.load,
             limiter=self.limiter,
-            budgets=self.budgets,
+            payments=Payments(self.keyring, self.load, self.limiter, self.budgets, self.ledger, self.vertex),
             ledger=self.ledger,
             prices=self.prices,
             media=self.media,
@@ -92,6 +93,7 @@ class Services:
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.store.close)
+            stack.push_async_callback(self.holds.close)
             stack.push_async_callback(self.ledger.close)
             stack.callback(asyncio.create_task(self.limiter.renew_leases(), name="leases").cancel)
             stack.callback(asyncio.create_task(self.holds.watch(self._has_budgets), name="holds").cancel)

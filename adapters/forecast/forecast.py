@@ -8,6 +8,7 @@ from adapters.core import Json, Usage, objects
 from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_IMAGE, Tally
 from adapters.forecast.inputs import Inputs
 from adapters.interactions.protocol import LONGEST_SECONDS, video_tokens
+from adapters.providers.gemini.passthrough import COUNTED_FIELDS
 
 # For a ceiling. A digit, or a byte of a rare character, is a token of its own.
 MOST_PER_IMAGE = 5000
@@ -25,7 +26,7 @@ BYTES_PER_TOKEN = 3
 UNSIZED_TOKENS = 20_000
 TOKENS_PER_SECOND = {"gemini": 300, "claude": 100, "open": 300}
 _MEDIA_BYTES_PER_TOKEN = {"audio/wav": 1000, "audio": 125, "video": 200, "text": BYTES_PER_TOKEN}
-_DOCUMENT_BYTES_PER_TOKEN = 10
+_DOCUMENT_BYTES_PER_TOKEN = 30
 
 _LIMITS = ("maxOutputTokens", "max_output_tokens", "max_tokens", "max_completion_tokens")
 _CHOICES = ("candidateCount", "candidate_count", "n")
@@ -45,7 +46,7 @@ class Forecast:
         searches = (AGENT_SEARCHES if "agent" in body else MOST_SEARCHES) if inputs.has_server_tools else 0
         tokens = self._size - inputs.media_size + inputs.images * MOST_PER_IMAGE + ("tools" in body) * TOOL_PREAMBLE
         # A few kilobytes of other media can be a thousand pages, or an hour of sound.
-        is_open = searches or inputs.is_unsized or inputs.other_media or "continuationToken" in body
+        is_open = searches or inputs.has_links or inputs.is_stored or inputs.other_media or "continuationToken" in body
         tier = "priority" if "service_tier" in body or "serviceTier" in body else None
         return Usage(window if is_open else min(tokens, window), self._most_output, web_searches=searches, tier=tier)
 
@@ -54,16 +55,21 @@ class Forecast:
         tokens = video_tokens(self._body) if self._profile.kind == "video" else 0
         return Usage(output=tokens, output_video=tokens) if tokens else None
 
-    def estimate(self, reported: Usage | None, seen: Tally, seconds: float = 0, *, at_most: bool = False) -> Usage:
+    def question(self) -> Json | None:
+        """The body for Gemini's `countTokens`, if the request has media whose size says little of its length."""
+        if self._body.get("contents") and (self._inputs.has_links or self._inputs.other_media):
+            return {name: self._body[name] for name in COUNTED_FIELDS if name in self._body}
+        return None
+
+    def estimate(self, reported: Usage | None, seen: Tally, seconds: float = 0, counted: int = 0) -> Usage:
         """What Vertex has reported, and the rest from what was sent and seen.
 
-        `seconds` is for how long the model may have been writing unseen. With `at_most`, input of unknown size counts
-        as all that it could be.
+        `seconds` is for how long the model may have been writing unseen. `counted` is the answer to `question`.
         """
         usage = replace(reported, estimated=True) if reported else Usage(estimated=True)
         if not usage.input:
-            self._estimate_input(usage)
-            usage.input = self._window if at_most and self._inputs.is_unsized else min(usage.input, self._window)
+            self._estimate_input(usage, counted)
+            usage.input = min(usage.input, self._window)
         draws = seconds > 0 and "image" in self._profile.outputs
         usage.output_image = max(usage.output_image, max(seen.images, draws) * TOKENS_PER_IMAGE)
         usage.output_audio = max(usage.output_audio, seen.audio_tokens)
@@ -74,10 +80,13 @@ class Forecast:
         usage.output = max(usage.output, unseen, media + math.ceil(seen.characters / CHARACTERS_PER_TOKEN))
         return usage
 
-    def _estimate_input(self, usage: Usage) -> None:
+    def _estimate_input(self, usage: Usage, counted: int) -> None:
         inputs = self._inputs
+        if counted:
+            usage.input = counted + inputs.is_stored * UNSIZED_TOKENS
+            return
         usage.input = (self._size - inputs.media_size) // BYTES_PER_TOKEN + inputs.images * TOKENS_PER_IMAGE
-        usage.input += inputs.is_unsized * UNSIZED_TOKENS
+        usage.input += (inputs.has_links or inputs.is_stored) * UNSIZED_TOKENS
         for mime_type, characters in inputs.other_media:
             kind = mime_type.partition("/")[0]
             rate = _MEDIA_BYTES_PER_TOKEN.get(mime_type) or _MEDIA_BYTES_PER_TOKEN.get(kind, _DOCUMENT_BYTES_PER_TOKEN)
@@ -96,7 +105,8 @@ class Forecast:
         profile = self._profile
         if profile.kind == "embedding":  # The window is that of each input.
             return max(len(objects(self._body.get("instances"))), 1) * (profile.context_window or UNKNOWN_WINDOW)
-        return profile.context_window or UNKNOWN_WINDOW
+        can_widen = profile.betas and any(beta.startswith("context-1m") for beta in profile.betas)
+        return max(profile.context_window or UNKNOWN_WINDOW, 1_000_000 if can_widen else 0)
 
     @property
     def _most_output(self) -> int:
@@ -110,7 +120,8 @@ class Forecast:
         config = body if "messages" in body else body.get("generationConfig") or body.get("generation_config")
         if type(config) is not dict:
             return most
-        return _largest(config, _LIMITS, most, most) * _largest(config, _CHOICES, 1, _MOST_CHOICES)
+        limit = max(_largest(config, _LIMITS, most, most), TOKENS_PER_IMAGE if "image" in profile.outputs else 0)
+        return limit * _largest(config, _CHOICES, 1, _MOST_CHOICES)
 
 
 def _largest(config: Json, names: tuple[str, ...], default: int, most: int) -> int:

@@ -10,7 +10,7 @@ _INLINE = frozenset({"data", "bytesBase64Encoded"})
 _SOURCES = _INLINE | {"url", "uri", "fileUri", "file_uri", "gcsUri", "file_data", "file_id", "image_url"}
 _TYPE_FIELDS = ("mimeType", "mime_type", "media_type")
 _KINDS = {"image": "image", "input_audio": "audio", "audio": "audio", "video": "video"}
-_RECORDS = ("redacted_thinking", "web_search_result", "text")
+_RECORDS = ("redacted_thinking", "web_search_result", "function_result", "text")
 """Blocks whose `data` or `url` is not media."""
 _KEPT_BY_VERTEX = ("cachedContent", "cached_content", "previous_interaction_id")
 _CLIENT_TOOLS = ("function", "custom", "bash_", "text_editor_", "computer_", "memory_")
@@ -20,8 +20,10 @@ class Inputs:
     images = 0
     media_size = 0
     """The characters of all inline media."""
-    is_unsized = False
-    """Whether there is input of which nothing tells the size: a link, or what Vertex has stored."""
+    has_links = False
+    """To anything but what is said to be an image."""
+    is_stored = False
+    """Whether some of it is a cache or an interaction that Vertex has."""
     has_server_tools = False
     """Whether Vertex may search, fetch or run something, and read the result."""
 
@@ -38,14 +40,14 @@ class Inputs:
                 pending += [(each, None) for each in node]
             elif type(node) is dict:
                 own_type = node.get("type")
-                if not _SOURCES.isdisjoint(node) and own_type not in _RECORDS:
+                if not _SOURCES.isdisjoint(node) and (own_type or block_type) not in _RECORDS:
                     self._read_media(node, text_of(block_type or own_type))
                 for name, value in node.items():
                     if type(value) is not str and name not in _NOT_MEDIA:
                         pending.append((value, own_type))
 
     def _read_options(self, holder: Json) -> None:
-        self.is_unsized |= any(map(holder.get, _KEPT_BY_VERTEX))
+        self.is_stored |= any(map(holder.get, _KEPT_BY_VERTEX))
         self.has_server_tools |= "web_search_options" in holder or "agent" in holder
         if "tools" in holder:
             self.has_server_tools |= not all(map(_is_clients, objects(holder["tools"])))
@@ -65,7 +67,7 @@ class Inputs:
             elif is_inline:
                 self.other_media.append((mime_type[:100].lower(), len(source)))
             else:
-                self.is_unsized = True
+                self.has_links = True
 
 
 def _is_clients(tool: Json) -> bool:

@@ -80,6 +80,12 @@ class Keyring:
         by_name = {caller.name: caller for caller in self.keys.callers.values()}
         return [by_name[name] for name in sorted(by_name)]
 
+    def renew(self, caller: Caller, headers: Mapping[bytes, bytes]) -> Caller:
+        """The same caller as it is now, for a request that has waited."""
+        if (current := self.identify(headers)).name != caller.name:
+            raise ApiError(401, "This API key has been given to another caller.", "invalid_api_key")
+        return current
+
     def identify(self, headers: Mapping[bytes, bytes]) -> Caller:
         problem = None
         for name in _HEADERS:

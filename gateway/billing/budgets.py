@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import sys
 import time
 from collections import Counter, deque
 from contextlib import suppress
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from adapters.core import ApiError
+from gateway.auth.keys import Keyring
 from gateway.billing.holds import Hold, Holds, waiting_key
 from gateway.billing.ledger import Ledger, balance_reads
 from gateway.billing.outage import Outage
@@ -21,9 +23,16 @@ from gateway.store import Range, StoreError
 
 POLL_SECONDS = 0.1
 """Only the store tells of calls that end in other processes."""
+UNBLOCKED = sys.maxsize
 OVERTAKING_SECONDS = 1.0
 """A call may pass one in another process that came this much earlier. A strict order would cost a poll for each."""
 ANYTHING = 1
+"""What a call of unknown cost needs to be left."""
+SPENT = "insufficient_quota"
+
+
+class KeysChanged(Exception):
+    """The budgets that a call waits for may be others now, so it must ask again."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,15 +46,15 @@ class Waiter:
 
 @dataclass(slots=True)
 class Line:
-    """Calls with the same subjects and needs, in the order in which they came."""
+    """Calls with the same subjects, in the order in which they came. Those that need no money have their own."""
 
     waiters: deque[Waiter] = field(default_factory=deque)
-    room_for: int | None = None
-    """How many fitted at the last look. None is all that may come."""
+    room_for: int = UNBLOCKED
+    """For how many of them we write a hold at the next turn."""
 
 
 @dataclass(slots=True)
-class Standing:
+class Reading:
     """What the store says of one subject. Its balances leave out this process's holds."""
 
     balances: list[Balance]
@@ -61,21 +70,22 @@ class Budgets:
     those that did not fit. After that we read first, so that holds that are taken back cannot starve others.
     """
 
-    def __init__(self, ledger: Ledger, holds: Holds, outage: Outage, wait_seconds: float) -> None:
+    def __init__(self, ledger: Ledger, holds: Holds, outage: Outage, keyring: Keyring, wait_seconds: float) -> None:
+        self._keyring = keyring
         self._ledger, self._holds, self._outage, self._wait_seconds = ledger, holds, outage, wait_seconds
-        self._lines: dict[tuple[tuple[Subject, ...], int], Line] = {}
+        self._lines: dict[tuple[tuple[Subject, ...], bool], Line] = {}
         self._granted: Counter[str] = Counter()
         self._has_changed = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
 
     async def take(self, hold: Hold) -> None:
-        """Wait until the call may go ahead. Raises a 429 or a 503 if it may not."""
+        """Wait until the call may go ahead. Raises a 429 or a 503 if it may not, or KeysChanged."""
         deadline = time.monotonic() + self._wait_seconds
         waiter = Waiter(hold, self._ledger.clock(), deadline, asyncio.get_running_loop().create_future())
-        if (line := self._lines.get(key := (hold.subjects, hold.needs))) is None:
+        if (line := self._lines.get(key := (hold.subjects, hold.needs > 0))) is None:
             line = self._lines[key] = Line()
         line.waiters.append(waiter)
-        if line.room_for is None:
+        if line.room_for:
             self._has_changed.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work(), name="budgets", context=Context())
@@ -88,7 +98,7 @@ class Budgets:
             raise
 
     def release(self, hold: Hold) -> None:
-        """Book the call's cost first, with no `await` in between. It is harmless to call this twice."""
+        """Book the call's cost with no `await` in between. It is harmless to call this twice."""
         self._holds.discard(hold)
         hold.estimate = None  # A cycle would keep the prompt until the garbage collector came.
         if hold.is_granted:
@@ -97,52 +107,64 @@ class Budgets:
             self._has_changed.set()
 
     async def _work(self) -> None:
+        keys = self._keyring.keys
         while self._lines:
             await lull()
             self._has_changed.clear()
-            for line in self._lines.values():
-                for waiter in islice(line.waiters, line.room_for):
-                    if waiter.hold.needs and waiter.hold not in self._holds:
-                        self._holds.add(waiter.hold)
             try:
-                self._serve(await self._read())
+                self._offer()
+                readings = await self._read()
+                if self._keyring.keys is not keys:
+                    keys = self._keyring.keys
+                    self._send_back()
+                self._serve(readings)
             except Exception as error:
                 self._fail(error)
-            if self._lines and not any(line.room_for != 0 for line in self._lines.values()):
+            if self._lines and all(line.room_for == 0 for line in self._lines.values()):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS * random.uniform(0.5, 1.5)):
                         await self._has_changed.wait()
 
-    async def _read(self) -> dict[Subject, Standing]:
+    def _offer(self) -> None:
+        for line in self._lines.values():
+            for waiter in islice(line.waiters, line.room_for):
+                if waiter.hold.needs and waiter.hold not in self._holds:
+                    self._holds.add(waiter.hold)
+
+    def _send_back(self) -> None:
+        for line in self._lines.values():
+            for waiter in line.waiters if line.waiters and line.waiters[0].hold.needs else ():
+                _refuse(waiter, KeysChanged())
+
+    async def _read(self) -> dict[Subject, Reading]:
         now, own = self._ledger.clock(), self._holds.process
         subjects = {subject for some, _ in self._lines for subject in some}
         reads = [step for each in subjects for step in (*balance_reads(each, now), Range(waiting_key(each.name)))]
-        results, standings = iter(await self._ledger.at_once.flush(*reads)), {}
+        results, readings = iter(await self._ledger.at_once.flush(*reads)), {}
         self._outage.end()
         for subject in subjects:
             balances = self._ledger.read_balances(subject, now, results, but=own)
             waits = [since for process, since in next(results) if process != own]
-            standings[subject] = Standing(balances, min(waits, default=math.inf))
-        return standings
+            readings[subject] = Reading(balances, min(waits, default=math.inf))
+        return readings
 
-    def _serve(self, standings: dict[Subject, Standing]) -> None:
+    def _serve(self, readings: dict[Subject, Reading]) -> None:
         taken, waiting_since = self._granted.copy(), dict[str, float]()
-        for (subjects, needs), line in sorted(self._lines.items(), key=lambda item: _first_since(item[1])):
-            if all(subject in standings for subject in subjects):  # Or it has come since the read.
-                short = self._serve_line(line, standings, taken)
-                if short and needs == ANYTHING:
-                    waiting_since.setdefault(short.name, line.waiters[line.room_for or 0].since)
+        for key, line in sorted(self._lines.items(), key=lambda item: _first_since(item[1])):
+            is_read = all(subject in readings for subject in key[0])  # Or it has come since.
+            if is_read and (short := self._serve_line(line, readings, taken)):
+                waiting_since.setdefault(short.name, line.waiters[line.room_for].since)
             if not line.waiters:
-                del self._lines[subjects, needs]
+                del self._lines[key]
         self._holds.show_waits(waiting_since)
 
-    def _serve_line(self, line: Line, standings: dict[Subject, Standing], taken: Counter[str]) -> Subject | None:
+    def _serve_line(self, line: Line, readings: dict[Subject, Reading], taken: Counter[str]) -> Subject | None:
         """Gives the subject for which the rest must wait."""
         now, waiters, fitting = self._ledger.clock(), line.waiters, 0
         while fitting < len(waiters):
             waiter = waiters[fitting]
-            hold, short = waiter.hold, _short_of_room(waiter, standings, taken)
-            refusal = _refusal(hold, standings, now)
+            hold, short = waiter.hold, _short_of_room(waiter, readings, taken)
+            refusal = _refusal(hold, readings, now)
             if short and not refusal and time.monotonic() > waiter.deadline:
                 refusal = _still_held(short, self._wait_seconds)
             if refusal or waiter.granted.done():
@@ -162,7 +184,7 @@ class Budgets:
                     hold.is_granted = True
                     self._count(self._granted, hold, hold.amount)
                     waiter.granted.set_result(None)
-        line.room_for = None
+        line.room_for = UNBLOCKED
         return None
 
     def _fail(self, error: Exception) -> None:
@@ -189,22 +211,22 @@ def _refuse(waiter: Waiter, error: Exception | None) -> None:
         waiter.granted.set_exception(error)
 
 
-def _short_of_room(waiter: Waiter, standings: dict[Subject, Standing], taken: Counter[str]) -> Subject | None:
+def _short_of_room(waiter: Waiter, readings: dict[Subject, Reading], taken: Counter[str]) -> Subject | None:
     needs = waiter.hold.needs
     for subject in waiter.hold.subjects if needs else ():
-        standing = standings[subject]
-        if waiter.since > standing.others_wait_since + OVERTAKING_SECONDS:
+        reading = readings[subject]
+        if waiter.since > reading.others_wait_since + OVERTAKING_SECONDS:
             return subject
-        for balance in standing.balances:
+        for balance in reading.balances:
             if balance.remaining - taken[subject.name] < needs:
                 return subject
     return None
 
 
-def _refusal(hold: Hold, standings: dict[Subject, Standing], now: float) -> ApiError | None:
+def _refusal(hold: Hold, readings: dict[Subject, Reading], now: float) -> ApiError | None:
     """Only money that is spent is a reason."""
     for subject in hold.subjects:
-        for balance in standings[subject].balances:
+        for balance in readings[subject].balances:
             if (left := balance.limit - balance.spent) < max(hold.needs, ANYTHING):
                 budget = f"its budget of {as_dollars(balance.limit)} a {balance.period}"
                 why = f"{subject.name} has used {budget}."
@@ -213,7 +235,7 @@ def _refusal(hold: Hold, standings: dict[Subject, Standing], now: float) -> ApiE
                     why = f"This would cost about {cost}, and {subject.name} has {rest} left of {budget}."
                 end = timestamp(period_end(balance.period, now))
                 headers = {"x-should-retry": "false", "x-gateway-budget-reset": end}
-                return ApiError(429, f"{why} It resets at {end}.", "insufficient_quota", headers=headers)
+                return ApiError(429, f"{why} It resets at {end}.", SPENT, headers=headers)
     return None
 
 

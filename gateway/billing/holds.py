@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -96,11 +97,16 @@ class Holds:
                 except StoreError:
                     suspects = set()
 
+    async def close(self) -> None:
+        if self._lease_end:
+            with suppress(StoreError):
+                await self._take_back(await self._store.get(_ended_key(self.process)))
+
     def _renew(self) -> None:
         for hold in self._holds:
             self._estimate(hold)
         self._changed.update(self._totals, self._waiting_since)  # The store may have lost them.
-        self._lease_end, self._stated_waits = 0, dict.fromkeys(self._stated_waits, 0)
+        self._lease_end, self._stated_waits = -math.inf, dict.fromkeys(self._stated_waits, 0)
         self._ledger.at_once.conclude_with(self._statement)
 
     def _count(self, hold: Hold, amount: int) -> None:
@@ -143,12 +149,16 @@ class Holds:
     async def _end_lapsed(self, suspects: set[str]) -> set[str]:
         """A lease must be seen lapsed twice, so that after an outage of the store each process has time to renew."""
         lapsed, own = await self._store.batch(Range(LEASES, high=self._ledger.clock()), Get(_ended_key(self.process)))
-        if own:  # This process was only cut off, and books its calls itself.
-            await self._apply(_ended_key(self.process), own, *_bookings(own, -1))
+        await self._take_back(own)
         processes = {process for process, _ in lapsed}
         for process in processes & suspects:
             await self._end(process)
         return processes
+
+    async def _take_back(self, statement: bytes | None) -> None:
+        """Another has acted on this process's statement. It was only cut off, and books its calls itself."""
+        if statement:
+            await self._apply(_ended_key(self.process), statement, *_bookings(statement, -1))
 
     async def _end(self, process: str) -> None:
         key = _statement_key(process)

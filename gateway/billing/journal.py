@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 
 from gateway.billing.periods import DAY
+from gateway.concurrency.lull import lull
 from gateway.store import Add, Conflict, Index, Operation, Put, Store, StoreError, Unindex
 
 log = logging.getLogger(__name__)
@@ -108,8 +109,7 @@ class Journal:
     async def _drain(self, delay: float) -> None:
         has_warned = False
         while self._sums or self._members or self._conclusion or self._unconfirmed:
-            if delay:
-                await asyncio.sleep(delay)
+            await (asyncio.sleep(delay) if delay else lull())
             try:
                 await self.flush()
             except StoreError as error:

@@ -23,8 +23,6 @@ KEPT_DAYS = 400
 USAGE_TTL = KEPT_DAYS * DAY
 SPEND_TTL = 35 * DAY
 RESERVATION_SECONDS = 2 * DAY
-GATHER_SECONDS = 0.01
-"""So that a busy worker writes the ends of some calls with the starts of others."""
 WRITE_DELAY = 1.0
 READ_SIZE = 100  # Small enough that admissions do not queue behind a report.
 NO_CHARGE = Charge(Usage(), 0, 0)
@@ -70,7 +68,7 @@ class Ledger:
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
-        self.at_once = Journal(store, GATHER_SECONDS)
+        self.at_once = Journal(store, 0)
         """For what a limit depends on."""
         self.soon = Journal(store, WRITE_DELAY)
         self._store = store

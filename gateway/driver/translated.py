@@ -127,6 +127,7 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
         self._translator = translator
         self._translation = translation
         self._kept_body = kept_body
+        self._is_read = False
 
     async def read(self, reply: Reply) -> AsyncGenerator[list[ChoiceEvent]]:
         translation = self._translation
@@ -147,7 +148,7 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
                     yield events
                     events = []
         events += translation.close()
-        self.has_ended = True
+        self._is_read = True
         yield await self._remembered(events)
 
     async def cut_short(self) -> list[ChoiceEvent]:
@@ -155,6 +156,9 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
 
     def usage(self) -> Usage | None:
         return self._translation.usage()
+
+    def has_ended(self) -> bool:
+        return self._is_read
 
     def tally(self) -> Tally:
         return self._translation.reader.output.tally

@@ -12,7 +12,7 @@ from gateway.billing.pricing import PriceBook
 from gateway.billing.subjects import nanos, subjects_of
 from gateway.context import Charge, RequestContext
 from gateway.pipeline.call import Attempt
-from gateway.vertex import Target
+from gateway.vertex import Outbound, Target
 from gateway.vertex.client import TIER_HEADER
 
 
@@ -31,6 +31,8 @@ class Stopwatch:
 
 class Bill:
     hold: Hold | None = None
+    counted = 0
+    """The answer to `question`."""
 
     def __init__(
         self, context: RequestContext, target: Target, attempt: Attempt[Any], prices: PriceBook, written: int
@@ -58,22 +60,28 @@ class Bill:
             hold.account, hold.estimate = account_of(context, self.target), self.if_left_now
         return hold
 
-    def final(self, *, abandoned: bool, by_client: bool) -> Charge | None:
-        """Vertex bills a call that is abandoned in mid-flight, so that needs an estimate."""
+    def question(self) -> Outbound | None:
+        """For a call that was cancelled, on a budget: the free call that counts its input, if a guess will not do."""
+        usage, target = self._attempt.usage(), self.target
+        if self.hold and self.at_vertex.started and not (usage and usage.input) and (body := self._forecast.question()):
+            return Outbound(target.url("v1beta1", f"{target.model.path}:countTokens"), body)
+        return None
+
+    def final(self, *, abandoned: bool, cancelled: bool) -> Charge | None:
+        """Vertex bills a call that is abandoned in mid-flight. If we cancelled it, the model was still at work."""
         attempt = self._attempt
         if not attempt.is_billed or self.context.charged_elsewhere:
             return None
         usage = attempt.usage()
-        if attempt.has_ended:
+        if attempt.has_ended():
             return self._priced(usage or self._forecast.estimate(None, attempt.tally()))
         if not abandoned or not self.at_vertex.started:
             return self._priced(usage) if usage else None
-        return self.if_left_now() if by_client else self._priced(self._forecast.estimate(usage, attempt.tally()))
+        return self.if_left_now() if cancelled else self._priced(self._forecast.estimate(usage, attempt.tally()))
 
     def if_left_now(self) -> Charge:
         attempt, seconds = self._attempt, self.at_vertex.seconds
-        has_answer = bool(self.hold and self.context.first_output)  # Which must not come cheaper than its price.
-        return self._priced(self._forecast.estimate(attempt.usage(), attempt.tally(), seconds, at_most=has_answer))
+        return self._priced(self._forecast.estimate(attempt.usage(), attempt.tally(), seconds, self.counted))
 
     def _priced(self, usage: Usage) -> Charge:
         return self._prices.charge(self.target.model.id, self.target.location, usage)

@@ -39,8 +39,6 @@ class Attempt(ABC, Generic[Output]):
     adjustments: Adjustments | None = None
     guarantees: Guarantees | None = None
     is_billed = True
-    has_ended = False
-    """Whether Vertex has said all that it will of the usage."""
 
     @abstractmethod
     def read(self, reply: Reply) -> AsyncGenerator[Output]:
@@ -49,6 +47,10 @@ class Attempt(ABC, Generic[Output]):
     def usage(self) -> Usage | None:
         """As Vertex has reported it so far."""
         return None
+
+    def has_ended(self) -> bool:
+        """Whether Vertex has done billable work, and said all that it will of the usage."""
+        return False
 
     def tally(self) -> Tally:
         return Tally()

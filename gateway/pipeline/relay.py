@@ -19,6 +19,7 @@ class RelayedAttempt(Attempt[bytes]):
     meter: Meter
     stream: bool = False
     remedy: Callable[[str], Recovery | None] | None = None
+    _is_read = False
 
     def __post_init__(self) -> None:
         self.is_billed = self.meter.is_billed
@@ -27,7 +28,7 @@ class RelayedAttempt(Attempt[bytes]):
         meter = self.meter
         if not self.stream:
             body = meter.plain(await reply.read())
-            self.has_ended = True
+            self._is_read = True
             yield body
             return
         frames: list[bytes] = []
@@ -43,12 +44,14 @@ class RelayedAttempt(Attempt[bytes]):
                 yield b"".join(frames)
                 frames.clear()
         frames.append(meter.close())
-        self.has_ended = True
+        self._is_read = True
         yield b"".join(frames)
 
     def usage(self) -> Usage | None:
-        self.has_ended = self.has_ended or self.meter.is_counted
         return self.meter.reported()
+
+    def has_ended(self) -> bool:
+        return self._is_read or self.meter.is_counted
 
     def tally(self) -> Tally:
         return self.meter.tally

@@ -15,17 +15,18 @@ from adapters.planning import Recovery
 from adapters.planning.media import type_of
 from adapters.planning.recovery import NO_RECOVERY
 from gateway.auth.keys import Keyring
-from gateway.billing.budgets import Budgets
+from gateway.billing.budgets import SPENT
 from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
 from gateway.billing.outage import STORE_UNAVAILABLE
 from gateway.billing.pricing import PriceBook
-from gateway.context import Charge, RequestContext
+from gateway.context import RequestContext
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import OVERLOADED, Load
 from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Attempt, Call, Output
+from gateway.pipeline.payments import Payments
 from gateway.routing.retries import Failover
 from gateway.routing.router import Route
 from gateway.settings.routing import Retries
@@ -47,7 +48,7 @@ class Pipeline:
     identity: IdentityGuard
     load: Load
     limiter: Limiter
-    budgets: Budgets
+    payments: Payments
     ledger: Ledger
     prices: PriceBook
     media: MediaFetcher
@@ -70,13 +71,9 @@ class Pipeline:
 
             bill = self._write(context, target, attempt)
             try:
-                failover.postpone(await self._hold(bill))
-            except ApiError:
-                is_partly_paid = context.attempts > len(context.failures)
-                if not is_partly_paid or (ending := await attempt.cut_short()) is None:
-                    raise
-                context.adjustments["budget"] = "the reply was cut short for lack of money"
-                yield ending
+                await self._hold(bill, failover)
+            except ApiError as refusal:
+                yield await _cut_short(context, attempt, refusal)
                 return
 
             reply, failure, delivered, abandoned = None, None, False, True
@@ -96,9 +93,12 @@ class Pipeline:
                 failure, abandoned = error, delivered
             finally:
                 context.end_call()
-                self._settle(bill, bill.final(abandoned=abandoned, by_client=failure is None), delivered=delivered)
-                if reply:
-                    await reply.close()
+                try:
+                    if reply:
+                        await reply.close()
+                finally:
+                    cancelled = abandoned and failure is None
+                    await self.payments.settle(bill, delivered=delivered, abandoned=abandoned, cancelled=cancelled)
 
             if failure is None:
                 if not (following := attempt.continuation()):
@@ -151,12 +151,8 @@ class Pipeline:
         target = route.targets[0]
         bill = self._write(context, target, attempt := await self.prepare(context, route, call, target))
         self._free(bill, attempt)
-        await self._wait_for_money(bill)
+        await self.payments.hold(bill)
         return bill
-
-    def release(self, bill: Bill) -> None:
-        if bill.hold:
-            self.budgets.release(bill.hold)
 
     def authorise(self, context: RequestContext, route: Route, kinds: tuple[str, ...]) -> None:
         """Refuse a route that the caller may not use, or that is of none of these kinds."""
@@ -208,27 +204,13 @@ class Pipeline:
         context.reserved = 0
         return Bill(context, target, attempt, self.prices, written)
 
-    async def _hold(self, bill: Bill) -> float:
-        """Gives the seconds that it waited."""
+    async def _hold(self, bill: Bill, failover: Failover) -> None:
         context = bill.context
-        waited = 0 if context.charged_elsewhere else await self._wait_for_money(bill)
+        if not context.charged_elsewhere:
+            failover.postpone(await self.payments.hold(bill))
         if context.is_ending:
-            self.release(bill)
+            self.payments.release(bill)
             raise ApiError(499, "The reply is no longer wanted.", "client_disconnected")
-        return waited
-
-    async def _wait_for_money(self, bill: Bill) -> float:
-        context = bill.context
-        if not context.caller.settings.budgets:
-            return 0
-        start = time.monotonic()
-        context.begin_call()
-        try:
-            await self.limiter.hold(context, bill.claim())
-        finally:
-            context.end_call()
-            context.budget_wait_seconds = max(context.budget_wait_seconds, waited := time.monotonic() - start)
-        return waited
 
     async def _send(self, bill: Bill, attempt: Attempt[Output]) -> Reply:
         context = bill.context
@@ -246,14 +228,14 @@ class Pipeline:
         del attempt.outbound
         self.load.count(bill.context, -bill.written)
 
-    def _settle(self, bill: Bill, charge: Charge | None, *, delivered: bool) -> None:
-        context = bill.context
-        if charge:
-            self.ledger.book(context, bill.target, charge)
-            context.charge(bill.target, charge)
-            if delivered:
-                context.reply_usage = context.reply_usage + charge.usage if context.reply_usage else charge.usage
-        self.release(bill)
+
+async def _cut_short(context: RequestContext, attempt: Attempt[Output], refusal: ApiError) -> Output:
+    """The end of a reply that has been partly paid for, and that no more is to be spent on. Else it raises."""
+    is_partly_paid = context.attempts > len(context.failures)
+    if is_partly_paid and (refusal.code == SPENT or context.is_ending) and (ending := await attempt.cut_short()):
+        context.adjustments["budget"] = "the reply was cut short for lack of money"
+        return ending
+    raise refusal
 
 
 async def _pause(context: RequestContext, seconds: float | None, failure: ApiError) -> None:

@@ -11,10 +11,12 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from gateway.auth.keys import Keyring
 from gateway.billing.budgets import ANYTHING
 from gateway.billing.holds import Hold
 from gateway.billing.subjects import Subject
 from gateway.services import Services
+from gateway.settings import Settings
 from tests.operations.watching import measure
 from tests.spend.support import budget, code, key, keys, open_stream, usage
 from tests.support.fronts import FRONTS, ending, post, question
@@ -124,6 +126,34 @@ def test_a_client_that_stops_waiting_gives_up_its_place_and_pays_nothing(budgete
             served.http.post("/v1/chat/completions", json=question("chat", GEMINI), timeout=0.1)
         cost = first.result().json()["usage"]["cost"]
     assert (budget(served), vertex.stats()["requests"]) == ((pytest.approx(cost), 0), 1)
+
+
+@pytest.mark.parametrize(
+    ("ann", "outcome"), [({"daily_budget_usd": 100}, "ok"), ({}, "ok"), ({"daily_budget_usd": 0}, "insufficient_quota")]
+)
+def test_a_change_of_budget_reaches_the_calls_that_wait(budgeted, vertex, ann, outcome):
+    served = budgeted(0.1)
+    vertex.script(STALLED)
+    with open_stream(served, "ann"), ThreadPoolExecutor() as pool:
+        waiting = [pool.submit(served.chat) for _ in range(3)]
+        wait_until(lambda: len(served.parts.load.requests) == 4)
+        served.parts.keyring.keys = Keyring(Settings(keys=keys(ann=ann))).keys
+        assert outcomes(each.result() for each in waiting) == {outcome: 3}
+
+
+def test_a_revoked_key_loses_the_calls_that_wait(budgeted, vertex):
+    served = budgeted(0.1)
+    vertex.script(STALLED)
+    with open_stream(served, "ann"), ThreadPoolExecutor() as pool:
+        waiting = pool.submit(served.chat)
+        wait_until(lambda: len(served.parts.load.requests) == 2)
+        served.parts.keyring.keys = Keyring(Settings(keys=keys())).keys
+        assert (waiting.result().status_code, vertex.stats()["requests"]) == (401, 1)
+
+
+def test_choices_whose_money_stays_held_are_an_error(budgeted, vertex):
+    vertex.script({"stall": 5})
+    assert code(budgeted(0.1, {"budget_wait_seconds": 0.1}).chat(CLAUDE, n=3)) == "budget_held"
 
 
 def test_a_busy_replica_does_not_starve_another(budgeted, vertex, store_url):

@@ -16,7 +16,7 @@ from gateway.billing.pricing import PriceBook
 from tests.spend.support import budget, key, keys, usage
 from tests.support.fronts import ending, post, question
 from tests.support.servers import CLAUDE, GEMINI, wait_until
-from tests.support.wire import gemini, sse
+from tests.support.wire import gemini, raw, sse
 
 WINDOW, MOST_OUTPUT = 1_000_000, 60_000
 PROFILE = Profile(family="gemini", context_window=WINDOW, max_output=MOST_OUTPUT)
@@ -30,8 +30,8 @@ STREAMS = {
 }
 
 
-def forecast(body):
-    return Forecast(body, len(dumps(body)), PROFILE)
+def forecast(body, **profile):
+    return Forecast(body, len(dumps(body)), PROFILE.model_copy(update=profile))
 
 
 def parts(*some, **fields):
@@ -102,11 +102,17 @@ def test_input_that_the_body_does_not_bound_may_fill_the_window(body):
         blocks({"type": "image", "source": {"type": "url", "url": "https://a"}}),
         blocks({"type": "image_url", "image_url": {"url": f"data:image/png;base64,{MEGABYTE}"}}),
         blocks({"type": "tool_use", "input": {"url": "https://a"}}, {"type": "redacted_thinking", "data": "AAAA"}),
+        {"input": [{"type": "function_result", "result": {"url": "https://a"}}]},
         blocks(tools=[{"name": "Read", "input_schema": {}}, {"type": "bash_20250124"}, {"type": "function"}]),
     ],
 )
 def test_images_and_the_clients_own_tools_hold_little(body):
     assert len(dumps(body)) - len(MEGABYTE) < forecast(body).ceiling().input < 6000
+
+
+def test_a_window_that_a_beta_can_widen_is_held_in_full():
+    body = blocks({"type": "text", "text": "7" * 900_000})
+    assert forecast(body, context_window=200_000, betas={"context-1m-2025-08-07": ()}).ceiling().input > 900_000
 
 
 def test_any_json_has_a_ceiling_and_an_estimate_below_it():
@@ -124,8 +130,8 @@ def test_any_json_has_a_ceiling_and_an_estimate_below_it():
         return {name: value(depth) for name in dice.sample(names, 4)}
 
     for _ in range(2000):
-        each = forecast(some_object(3))
-        most, likely = each.ceiling(), each.estimate(None, Tally(), dice.uniform(0, 900), at_most=dice.random() < 0.5)
+        each = forecast(some_object(3), outputs=dice.choice([("text",), ("text", "image")]))
+        most, likely = each.ceiling(), each.estimate(None, Tally(), dice.uniform(0, 900))
         assert (0 <= likely.input <= most.input, 0 <= likely.output <= most.output) == (True, True)
 
 
@@ -146,7 +152,7 @@ def test_no_usage_within_a_ceiling_costs_more_than_it(model):
 
 @pytest.mark.parametrize(
     ("mime_type", "tokens"),
-    [("application/pdf", 100_000), ("audio/mpeg", 8000), ("video/mp4", 5000), ("image/png", 2500)],
+    [("application/pdf", 33_333), ("audio/mpeg", 8000), ("video/mp4", 5000), ("image/png", 2500)],
 )
 def test_media_is_estimated_by_its_kind_and_size(mime_type, tokens):
     body = parts({"inlineData": {"mimeType": mime_type, "data": MEGABYTE}})
@@ -171,10 +177,11 @@ def test_leaving_long_before_it_is_charged_for_thinking_pictures_and_linked_medi
     served = serve(keys=keys(ann={"daily_budget_usd": 100}), identity={"gcs_read": ["gs://films/"]})
     served.http.headers.update(key("ann"))
     picture = gemini({"inlineData": {"mimeType": "image/png", "data": "AAAA"}})
+    vertex.script({"path": "countTokens", **raw({"totalTokens": 900_000})})
     vertex.script({**sse(picture, ANSWER, COUNTED), "stall_after": 2})
     body = parts({"fileData": {"mimeType": "video/mp4", "fileUri": "gs://films/long.mp4"}})
     row = leave_after_the_answer(served, f"/v1beta/models/{GEMINI}:streamGenerateContent?alt=sse", body)
-    assert (row["input_tokens"], row["output_tokens"] > 2500, row["estimated_requests"]) == (2**20, True, 1)
+    assert (row["input_tokens"], row["output_tokens"] > 2500, row["estimated_requests"]) == (900_000, True, 1)
     wait_until(lambda: vertex.stats()["disconnects"] == 1)
 
 

@@ -1,7 +1,7 @@
 """Videos and background interactions are held and counted like any other call."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -73,6 +73,17 @@ def test_a_background_text_interaction_holds_money(limited):
     assert code(create(served, "Another", model=GEMINI, background=True)) == "budget_held"
     served.http.post(f"/v1/tasks/{task_id}/cancel")
     assert finished(served, start(served, "Another", model=GEMINI))["status"] == "completed"
+
+
+def test_a_video_that_waits_gets_keep_alives_and_is_not_overtaken(limited, vertex):
+    served = limited({"keep_alive_seconds": 0.05}, daily_budget_usd=0.6)
+    first = start(served, "[seconds=60]", model=GEMINI)
+    body = {"model": VIDEO, "input": "Dog [seconds=0]", "stream": True, "response_format": clip()}
+    with served.http.stream("POST", "/v1beta/interactions", json=body) as video, ThreadPoolExecutor() as pool:
+        chat = pool.submit(served.chat, max_tokens=5)
+        assert not wait([chat], timeout=0.3).done
+        served.http.post(f"/v1/tasks/{first}/cancel")
+        assert (b"interaction.completed" in video.read(), chat.result().is_success) == (True, True)
 
 
 def test_a_running_task_takes_one_slot(limited):

@@ -38,11 +38,13 @@ class EmbeddingAttempt(Attempt[Embeddings]):
             reader.feed(chunk)
         embedded = reader.close()
         self._used = embedded.usage = embedded.usage if embedded.usage.input else self._estimate()
-        self.has_ended = True
         yield embedded
 
     def usage(self) -> Usage | None:
         return self._used
+
+    def has_ended(self) -> bool:
+        return self._used is not None
 
     def _estimate(self) -> Usage:
         return Usage(input=sum(len(text) // CHARACTERS_PER_TOKEN + 1 for text in self._texts), estimated=True)

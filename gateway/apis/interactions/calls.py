@@ -92,12 +92,13 @@ class CreateAttempt(Attempt[Step]):
             yield self._progress.interaction, self._progress
 
     def usage(self) -> Usage | None:
+        return interactions.read_usage(self._progress.interaction)
+
+    def has_ended(self) -> bool:
+        """A failure with no usage was billed only if it had written something."""
         progress = self._progress
-        usage = interactions.read_usage(progress.interaction)
-        # A failure with no usage was billed only if it had written something.
-        has_worked = usage or progress.tally.characters or progress.interaction.get("status") == "completed"
-        self.has_ended = progress.has_ended and bool(has_worked)
-        return usage
+        has_worked = self.usage() or progress.tally.characters or progress.interaction.get("status") == "completed"
+        return progress.has_ended and bool(has_worked)
 
     def tally(self) -> Tally:
         return self._progress.tally

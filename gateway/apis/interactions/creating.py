@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 
 from starlette.types import Receive, Scope, Send
@@ -42,20 +42,33 @@ class TaskAnswer(Response):
             self._lease.end(answered=False)
 
     async def _prepare(self) -> Response:
-        tasks, request, lease, body = self._tasks, self._request, self._lease, self._body
-        timeout = tasks.settings.wait_seconds
+        if self._body.get("stream"):
+            return EventStream(self._frames(), interactions.error_frame)
+        async with self._deadline():
+            task = await _accepted(self._tasks, await self._lease.begin())
+            if self._body.get("background") and task.is_running:
+                return json_response(replies.present(task, None))
+            return await _result(self._tasks, self._request, task)
+
+    async def _frames(self) -> AsyncGenerator[bytes]:
+        tasks, lease = self._tasks, self._lease
+        async with self._deadline():
+            task = await _accepted(tasks, await lease.begin())
+        async with aclosing(
+            replies.resumed(tasks, self._request, task, {}, lambda: lease.end(answered=True))
+        ) as frames:
+            async for frame in frames:
+                yield frame
+
+    @asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
+        seconds = self._tasks.settings.wait_seconds
         try:
-            async with asyncio.timeout(timeout):
-                task = await _accepted(tasks, await lease.begin())
-                if body.get("stream"):
-                    frames = replies.resumed(tasks, request, task, {}, lambda: lease.end(answered=True))
-                    return EventStream(frames, interactions.error_frame)
-                if body.get("background") and task.is_running:
-                    return json_response(replies.present(task, None))
-                return await _result(tasks, request, task)
+            async with asyncio.timeout(seconds):
+                yield
         except TimeoutError:
-            message = f"The task did not finish in {timeout:g} s, and goes on. Repeat the request to wait again."
-            raise ApiError(504, message, "task_timeout") from None
+            message = f"The task did not finish in {seconds:g} s. If it has begun, it goes on."
+            raise ApiError(504, f"{message} Repeat the request to wait again.", "task_timeout") from None
 
 
 async def _accepted(tasks: Tasks, task: TaskRecord) -> TaskRecord:

@@ -128,7 +128,7 @@ class IdempotencyLease:
 
     def _give_back(self, job: asyncio.Task[Bill]) -> None:
         if not job.cancelled() and not job.exception():
-            self._tasks.pipeline.release(job.result())
+            self._tasks.pipeline.payments.release(job.result())
 
     async def _create(self, bill: Bill) -> TaskRecord:
         request = self._request
@@ -162,7 +162,7 @@ class IdempotencyLease:
                 writes += pipeline.ledger.reserve(task.caller, task.reserved, task.id)
             await records.batch(*writes, expect={self._key: None} if self._key else None)
         finally:
-            pipeline.release(bill)
+            pipeline.payments.release(bill)
             pipeline.limiter.release(self._request)
         self._request.reply_headers["x-gateway-task"] = task.id
         return await self._tasks.launch(context, task, self._create_request.route, self._launch)
