@@ -14,6 +14,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from gateway.emulator import claude, embeddings, failures, gemini, interactions, openapi
+from gateway.emulator.capacity import Limit
 from gateway.emulator.delivery import ClientLeft, Delivery, Dropped
 from gateway.emulator.script import Rule
 from gateway.emulator.state import State
@@ -32,6 +33,7 @@ TAILS = {
 PATHS = [*((name, re.compile(PARENT + tail)) for name, tail in TAILS.items()), ("token", re.compile("/token"))]
 NO_SUCH_PAGE = b"<!DOCTYPE html><title>Error 404 (Not Found)!!1</title><p>The requested URL was not found."
 RULES = TypeAdapter(list[Rule])
+LIMITS = TypeAdapter(list[Limit])
 
 
 def _token(exchange: Exchange) -> Answer:
@@ -57,6 +59,7 @@ def create_app() -> Starlette:
             Route("/emulator/stats", emulator.stats),
             Route("/emulator/reset", emulator.reset, methods=["POST"]),
             Route("/emulator/script", emulator.script, methods=["POST"]),
+            Route("/emulator/capacity", emulator.capacity, methods=["PUT"]),
             Route("/{path:path}", emulator),
         ]
     )
@@ -86,6 +89,13 @@ class Emulator:
             return _json({"error": str(error)}, 400)
         return _json({"rules": len(self.state.script.rules)})
 
+    async def capacity(self, request: Request) -> Response:
+        try:
+            self.state.capacity.replace(LIMITS.validate_json(await request.body()))
+        except ValidationError as error:
+            return _json({"error": str(error)}, 400)
+        return _json({"entries": len(self.state.capacity.buckets)})
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             raw = await Request(scope, receive).body()
@@ -93,8 +103,7 @@ class Emulator:
             return
         state, parsed = self.state, _parsed(raw)
         exchange = _exchange(state, scope, parsed)
-        exchange.rule = state.script.take(exchange.model, exchange.location, scope["path"], raw)
-        error = failures.staged(exchange)
+        error = _admit(exchange, scope["path"], raw)
         answer = _answer(exchange, error, is_object=not raw or isinstance(parsed, dict))
         entry = {
             "method": exchange.method,
@@ -150,6 +159,30 @@ def _exchange(state: State, scope: Scope, parsed: Any) -> Exchange:
     if exchange.dialect == "openapi":
         exchange.publisher = exchange.model.partition("/")[0]
     return exchange
+
+
+def _admit(exchange: Exchange, path: str, raw: bytes) -> Refusal | None:
+    """Applies the capacity, then the script. A call that one of them refuses uses up nothing of the other."""
+    state, size, counted = exchange.state, (len(raw) + 3) // 4, _runs_a_model(exchange)
+    priority = exchange.headers.get("x-vertex-ai-llm-shared-request-type") == "priority"
+    bucket = state.capacity.find(exchange.model, exchange.location) if counted and not priority else None
+    if bucket and not bucket.has_room(size):
+        return failures.no_capacity()
+    rule = exchange.rule = state.script.take(exchange.model, exchange.location, path, raw)
+    error = failures.staged(exchange)
+    refused = rule.raw.status >= 400 if rule.raw else error and rule.error_after is None
+    if counted and not refused:
+        if bucket:
+            bucket.take(size)
+        state.tally("admitted_calls", exchange.location)
+        state.tally("admitted_tokens", exchange.location, size)
+    return error
+
+
+def _runs_a_model(exchange: Exchange) -> bool:
+    if exchange.dialect == "interactions":
+        return exchange.method == "POST" and not exchange.interaction
+    return exchange.dialect not in ("", "token") and exchange.verb not in ("countTokens", "count-tokens")
 
 
 def _answer(exchange: Exchange, error: Refusal | None, *, is_object: bool) -> Answer:

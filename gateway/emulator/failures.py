@@ -32,6 +32,11 @@ def not_found(exchange: Exchange) -> Refusal:
     return Refusal(f"Publisher Model `{exchange.resource}` not found.", 404, native=False)
 
 
+def no_capacity() -> Refusal:
+    page = "https://cloud.google.com/vertex-ai/generative-ai/docs/error-code-429"
+    return Refusal(f"{USUAL_MESSAGES[429]} Please refer to {page} for more details.", 429, native=False)
+
+
 def overflow(exchange: Exchange, count: int, limit: int) -> Refusal:
     if exchange.dialect == "claude":
         return Refusal(f"prompt is too long: {count} tokens > {limit} maximum")
@@ -92,6 +97,14 @@ def _named(exchange: Exchange, name: str) -> Refusal:
                 "request. https://cloud.google.com/vertex-ai/docs/generative-ai/quotas-genai."
             )
             status, details = 429, _info("RATE_LIMIT_EXCEEDED", consumer=consumer, quota_limit_value="0")
+        case "daily_quota":
+            # Vertex's quota errors, as users quote them, have no details: only the metric's name says "per day".
+            message = (
+                f"Quota exceeded for {SERVICE}/generate_content_requests_per_day_per_project_per_base_model with "
+                f"base model: {exchange.model.rpartition('/')[2].partition('@')[0]}. Please submit a quota increase "
+                "request. https://cloud.google.com/vertex-ai/docs/generative-ai/quotas-genai."
+            )
+            status, details = 429, []
         case "data_sharing":
             message = (
                 "Access to this model requires data sharing to be enabled for publisher "

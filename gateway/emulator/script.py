@@ -10,6 +10,7 @@ Failure = Literal[
     "missing_role",
     "model_not_found",
     "zero_quota",
+    "daily_quota",
     "bad_token",
     "billing_disabled",
     "data_sharing",

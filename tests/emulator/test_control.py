@@ -41,6 +41,7 @@ def test_a_misspelt_rule_is_refused(vertex):
         ("missing_role", 403, "aiplatform.endpoints.predict"),
         ("model_not_found", 404, "Publisher Model"),
         ("zero_quota", 429, "Quota exceeded"),
+        ("daily_quota", 429, "requests_per_day_per_project_per_base_model with base model: gemini-3.8-flash."),
         ("bad_token", 401, "UNAUTHENTICATED"),
         ("billing_disabled", 403, "BILLING_DISABLED"),
         ("data_sharing", 403, "data sharing"),

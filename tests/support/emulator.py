@@ -17,6 +17,10 @@ class EmulatorControl:
         """Add rules, as dicts, after those already waiting."""
         self._call("POST", "/script", json=rules)
 
+    def capacity(self, *entries):
+        """Replace the capacity with these entries, as dicts. With none, there is no limit."""
+        self._call("PUT", "/capacity", json=entries)
+
     def requests(self):
         """The recent requests to Vertex, oldest first."""
         return self._call("GET", "/requests")
