@@ -9,10 +9,19 @@ import yaml
 
 from bench.calls import MODELS, PARENT
 from bench.lab import KEY, PROJECT, UV, Lab, Server
-from bench.upstream import Upstream
+from bench.replies import Json
+from bench.upstream import Upstream, _service_account
 
 LITELLM_VERSION = "1.114.3"
 PORTKEY_VERSION = "1.15.2"
+
+# Its own keys need Postgres. This hook tells callers apart without it.
+_LITELLM_AUTH = """
+from litellm.proxy._types import UserAPIKeyAuth
+
+async def check(request, api_key):
+    return UserAPIKeyAuth(api_key=api_key, user_id=str({keys!r}.index(api_key)))
+"""
 
 Starting = AbstractAsyncContextManager[Server]
 
@@ -46,19 +55,57 @@ def relay(lab: Lab) -> Starting:
 
 
 def litellm(lab: Lab, upstream: Upstream, scratch: Path) -> Starting:
-    model, port, file = MODELS["gemini"], lab.port(), lab.folder / "litellm.yaml"
-    parameters = {
-        "model": f"vertex_ai/{model}",
-        "api_base": f"{upstream.url}{PARENT}/publishers/google/models/{model}",
-        "vertex_project": PROJECT,
-        "vertex_location": "global",
-        "vertex_credentials": lab.env["GOOGLE_APPLICATION_CREDENTIALS"],
-    }
     settings = {
-        "model_list": [{"model_name": model, "litellm_params": parameters}],
+        "model_list": [_deployment(MODELS["gemini"], upstream.url, lab.env["GOOGLE_APPLICATION_CREDENTIALS"])],
         "litellm_settings": {"telemetry": False, "callbacks": [], "num_retries": 0},
         "general_settings": {"master_key": KEY, "disable_spend_logs": True},
     }
+    return _litellm(lab, scratch, settings)
+
+
+def retrying_litellm(lab: Lab, vertex: str, scratch: Path, models: list[str], keys: list[str], pause: int) -> Starting:
+    """Set up for a shortage of unknown size, so with no `rpm`. `vertex` is the emulator's URL."""
+    name = f"litellm_{lab.port()}"
+    account = lab.folder / f"{name}.json"
+    account.write_bytes(_service_account(f"{vertex}/token"))
+    (lab.folder / f"{name}.py").write_text(_LITELLM_AUTH.format(keys=keys))
+    # The timeout is twice the emulator's usual time to answer. A retry would pause first, so a stream that times out
+    # goes to a fallback instead, which is the same model under another name.
+    deployments = [_deployment(model, vertex, str(account), stream_ttft_timeout=0.6) for model in models]
+    deployments += [each | {"model_name": f"{each['model_name']}-{n}"} for each in deployments for n in (2, 3)]
+    router = {
+        # Its `calculate_retry_after` doubles from 0.5 s to 8 s, so 18 retries last about as long as our deadline.
+        "num_retries": 18,
+        # The least pause. A long one saves calls and CPU in a burst, but delays a request refused by chance.
+        "retry_after": pause,
+        # There is no other place to send a request, so a cooldown could only refuse it.
+        "disable_cooldowns": True,
+        "retry_policy": {"TimeoutErrorRetries": 0},
+        "fallbacks": [{model: [f"{model}-2", f"{model}-3"]} for model in models],
+    }
+    settings = {
+        "model_list": deployments,
+        "router_settings": router,
+        "litellm_settings": {"telemetry": False, "callbacks": []},
+        "general_settings": {"master_key": KEY, "disable_spend_logs": True, "custom_auth": f"{name}.check"},
+    }
+    return _litellm(lab, scratch, settings)
+
+
+def _deployment(model: str, vertex: str, account: str, **more: float) -> Json:
+    parameters = {
+        "model": f"vertex_ai/{model}",
+        "api_base": f"{vertex}{PARENT}/publishers/google/models/{model}",
+        "vertex_project": PROJECT,
+        "vertex_location": "global",
+        "vertex_credentials": account,
+    }
+    return {"model_name": model, "litellm_params": parameters | more}
+
+
+def _litellm(lab: Lab, scratch: Path, settings: Json) -> Starting:
+    port = lab.port()
+    file = lab.folder / f"{port}.yaml"
     file.write_text(yaml.safe_dump(settings))
     env = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"}
     flags = ["--host", "127.0.0.1", "--port", str(port), "--num_workers", "1", "--telemetry", "False"]

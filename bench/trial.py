@@ -36,10 +36,8 @@ class Trial:
             if server.process.poll() is None:
                 server.process.terminate()  # A kill would lose the last lines of its log.
                 await server.exited()
-        # The log gives a crash a field. Python's own traceback is for one that the log could not take.
-        lines = server.output.read_text().splitlines()
-        if crashes := [line for line in lines if '"exception":' in line or line.startswith("Traceback")]:
-            self.require(False, f"no crash in the log, but {len(crashes):,}. The first: {crashes[0]}")
+        if found := crashes(server):
+            self.require(False, f"no crash in the log, but {len(found):,}. The first: {found[0]}")
 
     async def script(self, *rules: Json) -> None:
         """Start afresh with these rules, which apply for ever unless they give `times`."""
@@ -76,6 +74,12 @@ async def _all_pass(runs: Iterable[tuple[str, Run]], options: argparse.Namespace
                 except Failed as failure:
                     trial.require(False, str(failure))
             return not trial.failed
+
+
+def crashes(server: Server) -> list[str]:
+    # The log gives a crash a field. Python's own traceback is for one that the log could not take.
+    lines = server.output.read_text().splitlines()
+    return [line for line in lines if '"exception":' in line or line.startswith("Traceback")]
 
 
 def sometimes(probability: float, *rules: Json) -> list[Json]:
