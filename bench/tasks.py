@@ -18,7 +18,7 @@ from bench.lab import KEY, MEGABYTE, Failed, caller
 from bench.replies import Json
 from bench.traffic import MODELS, Client
 from bench.trial import Trial, eventually, run_and_exit
-from gateway.apis.interactions.records import Records, new_task_id
+from gateway.apis.interactions.records import TaskRecords, new_task_id
 from gateway.settings.tasks import TaskSettings
 from gateway.store import open_store
 
@@ -154,7 +154,7 @@ async def poll_among(trial: Trial, store: str, count: int, title: str) -> None:
 async def add_copies(url: str, task_id: str, count: int) -> None:
     """Of a finished task, written as the gateway writes them."""
     store = open_store(url)
-    records = Records(store, TaskSettings())
+    records = TaskRecords(store, TaskSettings())
     original = await records.get("bench", task_id)
     for _ in range(count):
         task = replace(original, id=new_task_id(time.time()))

@@ -32,7 +32,7 @@ EXPOSED_HEADERS = [
     "x-request-id", "retry-after", "retry-after-ms", "x-should-retry", "x-gateway-adjusted", "x-gateway-attempts",
     "x-gateway-cost", "x-gateway-location", "x-gateway-model", "x-gateway-budget-reset",
     *(f"x-ratelimit-{what}-{unit}" for what in ("limit", "remaining", "reset") for unit in ("requests", "tokens")),
-    "x-gateway-task", "content-range",
+    "x-gateway-task", "x-gateway-wait-ms", "content-range",
 ]  # fmt: skip
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from adapters.core import Adjustments, ApiError, Usage
@@ -47,6 +48,8 @@ class RequestContext:
     charged_elsewhere = False
     """Its usage reaches the ledger through `Ledger.charge`, so it is only logged and measured."""
 
+    user = ""
+    """The end user, as the client names it. It only shares out the caller's own turns at Vertex."""
     route: Route | None = None
     target: Target | None = None
     """The one that was tried last."""
@@ -55,9 +58,11 @@ class RequestContext:
     continuity_misses = 0
     first_output: float | None = None
     upstream_seconds = 0.0
-    """The time during which some call was with Vertex, or waiting for money or to try again."""
+    """The time during which some call was with Vertex, or waiting for money, for room or to try again."""
     budget_wait_seconds = 0.0
     """The longest that one of its calls has waited for money."""
+    _calls_waiting = 0
+    _waited = 0.0
     total: Charge | None = None
     """Of every attempt, as Google bills failed ones too."""
     reply_usage: Usage | None = None
@@ -106,6 +111,23 @@ class RequestContext:
     def charge(self, target: Target, charge: Charge) -> None:
         self.charges[target] = self.charges[target] + charge if target in self.charges else charge
         self.total = self.total + charge if self.total else charge
+
+    @property
+    def capacity_wait_seconds(self) -> float:
+        """The time during which some call has waited for room at Vertex."""
+        return self._waited + time.monotonic() if self._calls_waiting else self._waited
+
+    @contextmanager
+    def waiting_for_room(self) -> Iterator[None]:
+        self._calls_waiting += 1
+        if self._calls_waiting == 1:
+            self._waited -= time.monotonic()
+        try:
+            yield
+        finally:
+            self._calls_waiting -= 1
+            if self._calls_waiting == 0:
+                self._waited += time.monotonic()
 
     def begin_call(self) -> None:
         self.calls_in_flight += 1

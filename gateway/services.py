@@ -25,6 +25,7 @@ from gateway.http.lifecycle import Lifecycle
 from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline import Pipeline
 from gateway.pipeline.payments import Payments
+from gateway.routing.lanes import Lanes
 from gateway.routing.router import Router
 from gateway.settings import Settings, SetupError, Source
 from gateway.store import StoreError, open_store
@@ -60,7 +61,8 @@ class Services:
         self.vertex = VertexClient(PoolTransport(), self.credentials, settings.limits)
 
         self.load = Load(settings.limits, self.keyring)
-        self.metrics = Metrics(settings, self.router, self.load, self.keyring)
+        self.lanes = Lanes(settings.limits)
+        self.metrics = Metrics(settings, self.router, self.load, self.keyring, self.lanes)
         self.recorder = Recorder(self.metrics)
 
         self.store_url = store_url(settings)
@@ -85,6 +87,7 @@ class Services:
             media=self.media,
             vertex=self.vertex,
             recorder=self.recorder,
+            lanes=self.lanes,
         )
         self.driver = Driver(self.router, self.pipeline, signatures, settings.labels)
         self.lifecycle = Lifecycle(settings, self.keyring, self.load, self.limiter, self.pipeline)

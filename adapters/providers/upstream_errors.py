@@ -9,6 +9,8 @@ import orjson
 from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps
 
 ZERO_QUOTA = "zero_quota"
+DAILY_QUOTA = "daily_quota"
+SHORTAGE = "resource_exhausted"
 _MAX_TEXT = 500
 _RETRYABLE = frozenset({408, 429, 500, 502, 503, 504, 529})
 _STATUS_OF_NAME = {
@@ -33,11 +35,17 @@ _CAUSES = [
         ("quota_project_denied", (403,), r"serviceusage\.services\.use"),
         ("missing_role", (403,), r"Permission .{0,3}aiplatform\."),
         ("model_not_found", (400, 404), r"Publisher Model .{0,400}(not found|not servable)"),
-        (ZERO_QUOTA, (429,), r'"quota_limit_value":\s*"0"'),
+        (ZERO_QUOTA, (429,), r'"quota_?(limit_)?value":\s*"0"'),
+        (DAILY_QUOTA, (429,), r"per[ _-]?day"),
     ]
 ]
 SET_UP_FAILURES = frozenset({"upstream_authentication_failed", *(code for code, _, _ in _CAUSES)})
 """The codes that mean that a target, whatever the request, cannot serve."""
+
+
+def is_shortage(error: ApiError) -> bool:
+    """Whether waiting will cure it."""
+    return error.status == 429 and error.retryable
 
 
 def from_response(status: int, body: bytes) -> ApiError:
@@ -81,7 +89,7 @@ def _classify(status: int, message: str, name: str | None, evidence: str) -> Api
         return ApiError(400, message, CONTEXT_OVERFLOW)
     causes = (code for code, statuses, words in _CAUSES if status in statuses and words.search(evidence))
     code = next(causes, name or "upstream_error")
-    if code == ZERO_QUOTA:
+    if code in (ZERO_QUOTA, DAILY_QUOTA):
         return ApiError(status, message, code, headers={"x-should-retry": "false"})
     return ApiError(status, message, code, retryable=status in _RETRYABLE)
 

@@ -43,7 +43,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Vertex AI is short of {{ $labels.gen_ai_request_model }} even after retries. Add a location or a fallback."
+          summary: "Vertex AI is short of {{ $labels.gen_ai_request_model }} even after waiting. Add a location or a fallback."
+
+      - alert: VertexWaitsLong
+        expr: histogram_quantile(0.9, sum by (model, le) (rate(gateway_capacity_wait_seconds_bucket[5m]))) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests wait {{ $value | humanizeDuration }} for room at {{ $labels.model }}. Add a location or a fallback."
 
       - alert: VertexTargetUnhealthy
         # A target is probed only by traffic, so one that has none is left out.

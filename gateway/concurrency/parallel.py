@@ -47,6 +47,28 @@ async def merge(sources: list[AsyncGenerator[Result]]) -> AsyncGenerator[Result]
             await source.aclose()
 
 
+async def race(first: AsyncGenerator[Result], spare: AsyncGenerator[Result]) -> AsyncGenerator[Result]:
+    """All that one of them yields: the one that yields first. A failure of the spare is ignored."""
+    steps = {asyncio.ensure_future(anext(source)): source for source in (first, spare)}
+    lead = next(iter(steps))
+    try:
+        await asyncio.wait(steps, return_when=asyncio.FIRST_COMPLETED)
+        while not (winners := [step for step in steps if step.done() and not step.exception()]):
+            if lead.done():
+                if isinstance(lead.exception(), StopAsyncIteration):
+                    return
+                lead.result()
+            await asyncio.wait([lead])
+        await _cancel(steps)
+        yield winners[0].result()
+        async for result in steps[winners[0]]:
+            yield result
+    finally:
+        await _cancel(steps)
+        for source in (first, spare):
+            await source.aclose()
+
+
 async def _cancel(tasks: Collection[asyncio.Future[Result]]) -> None:
     for task in tasks:
         task.cancel()

@@ -14,7 +14,7 @@ from gateway.vertex import Target
 
 PROBE_SECONDS = 30
 LIVE_SECONDS = 180
-_BRIEF_RETRIES = {"retries": {"attempts": 2, "max_wait_seconds": 5}}
+_BRIEF_RETRIES = {"retries": {"attempts": 2, "max_wait_seconds": 5, "deadline_seconds": 2}}
 
 
 async def examine(source: Source, names: list[str], consent: Callable[[str], bool] | None) -> list[Finding]:

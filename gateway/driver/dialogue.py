@@ -18,7 +18,7 @@ from gateway.driver.signatures import SignatureStore
 from gateway.driver.translated import Translator
 from gateway.http import EventStream, JsonBytes, Request, Response
 from gateway.pipeline import Attempt, Call, Pipeline
-from gateway.routing.router import Route, Router, model_name
+from gateway.routing.router import MAX_NAME_LENGTH, Route, Router, model_name
 from gateway.vertex import Target
 
 Output = bytes | list[ChoiceEvent]
@@ -50,6 +50,7 @@ class Driver:
         """The body with its alias's defaults, and its route within the location that it asks for."""
         route = context.route = self.router.route(model_name(body))
         body = protection.under_google(flatten(body))
+        context.user = _end_user(body)
         if route.defaults:
             body = with_defaults(body, route.defaults)
         return body, self.router.within(route, body)
@@ -129,6 +130,12 @@ class Dialogue(Call[Output]):
         if error.param and self.decoded:
             error.param = self.decoded.conversation.name_of(error.param)
         return error
+
+
+def _end_user(body: Json) -> str:
+    metadata = body.get("metadata")
+    user = body.get("safety_identifier") or body.get("user") or (type(metadata) is dict and metadata.get("user_id"))
+    return user[:MAX_NAME_LENGTH] if type(user) is str else ""
 
 
 async def _read_on(context: RequestContext, outputs: AsyncGenerator[Output]) -> None:

@@ -4,10 +4,10 @@ import re
 
 from adapters.core import invalid
 from gateway.context import RequestContext
-from gateway.vertex.client import TIER_HEADER
+from gateway.vertex.client import TIER_HEADER, TYPE_HEADER
 
 _VALUES = {
-    "x-vertex-ai-llm-request-type": re.compile("dedicated|shared"),
+    TYPE_HEADER: re.compile("dedicated|shared"),
     TIER_HEADER: re.compile("priority|flex"),
     "x-server-timeout": re.compile("[0-9]{1,5}"),
 }

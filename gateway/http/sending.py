@@ -1,5 +1,6 @@
 """What is done to every reply on its way out: the gateway's headers are added, and a large body goes in pieces."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from urllib.parse import quote
 
@@ -49,6 +50,8 @@ def _headers(request: Request) -> list[tuple[bytes, bytes]]:
         headers["x-gateway-model"] = target.model.id
         headers["x-gateway-location"] = target.location
         headers["x-gateway-attempts"] = str(request.attempts)
+    if waited := request.capacity_wait_seconds:
+        headers["x-gateway-wait-ms"] = str(math.ceil(waited * 1000))
     if not request.streamed and (cost := request.cost) is not None:
         headers["x-gateway-cost"] = f"{cost:.8f}"
     if request.adjustments:

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from adapters.core import Usage
+from adapters.core.usage import Tally
 from adapters.forecast import Forecast
 from gateway.billing.budgets import ANYTHING
 from gateway.billing.holds import Hold
@@ -13,7 +14,7 @@ from gateway.billing.subjects import nanos, subjects_of
 from gateway.context import Charge, RequestContext
 from gateway.pipeline.call import Attempt
 from gateway.vertex import Outbound, Target
-from gateway.vertex.client import TIER_HEADER
+from gateway.vertex.client import TIER_HEADER, TYPE_HEADER
 
 
 class Stopwatch:
@@ -39,10 +40,17 @@ class Bill:
     ) -> None:
         """The attempt's body must have been written, which took `written` bytes more of memory."""
         self.context, self.target, self.written = context, target, written
-        self._attempt, self._prices, outbound = attempt, prices, attempt.outbound
-        self._forecast = Forecast(outbound.outline, len(outbound.content), target.model.profile)
+        self.attempt, self._prices, outbound = attempt, prices, attempt.outbound
+        self.size = len(outbound.content)
+        self._forecast = Forecast(outbound.outline, self.size, target.model.profile)
         self.at_vertex = Stopwatch()
         self._tier = outbound.headers.get(TIER_HEADER)
+        is_dedicated = outbound.headers.get(TYPE_HEADER) == "dedicated"
+        self.pool = "free" if not attempt.is_billed else "dedicated" if is_dedicated else self._tier or ""
+        """The capacity that it draws on. Each is short, or not, by itself."""
+
+    def input_tokens(self) -> int:
+        return self._forecast.estimate(None, Tally()).input
 
     def ceiling(self) -> float:
         usage = self._forecast.ceiling()
@@ -51,7 +59,7 @@ class Bill:
 
     def claim(self) -> Hold:
         context, subjects = self.context, subjects_of(self.context.caller)
-        if not self._attempt.is_billed:
+        if not self.attempt.is_billed:
             return Hold(subjects, amount=0, needs=0)
         self.hold = hold = Hold(subjects, nanos(self.ceiling()), ANYTHING)
         if video := self._forecast.video():
@@ -62,14 +70,14 @@ class Bill:
 
     def question(self) -> Outbound | None:
         """For a call that was cancelled, on a budget: the free call that counts its input, if a guess will not do."""
-        usage, target = self._attempt.usage(), self.target
+        usage, target = self.attempt.usage(), self.target
         if self.hold and self.at_vertex.started and not (usage and usage.input) and (body := self._forecast.question()):
             return Outbound(target.url("v1beta1", f"{target.model.path}:countTokens"), body)
         return None
 
     def final(self, *, abandoned: bool, cancelled: bool) -> Charge | None:
         """Vertex bills a call that is abandoned in mid-flight. If we cancelled it, the model was still at work."""
-        attempt = self._attempt
+        attempt = self.attempt
         if not attempt.is_billed or self.context.charged_elsewhere:
             return None
         usage = attempt.usage()
@@ -80,7 +88,7 @@ class Bill:
         return self.if_left_now() if cancelled else self._priced(self._forecast.estimate(usage, attempt.tally()))
 
     def if_left_now(self) -> Charge:
-        attempt, seconds = self._attempt, self.at_vertex.seconds
+        attempt, seconds = self.attempt, self.at_vertex.seconds
         return self._priced(self._forecast.estimate(attempt.usage(), attempt.tally(), seconds, self.counted))
 
     def _priced(self, usage: Usage) -> Charge:

@@ -20,6 +20,11 @@ class Call(ABC, Generic[Output]):
     kinds: tuple[str, ...] = ("chat",)
     """Of the models that can serve it."""
 
+    @property
+    def takes_priority(self) -> bool:
+        """Whether the header that asks for the priority tier is known to work for it."""
+        return self.kinds == ("chat",)
+
     @abstractmethod
     async def prepare(self, target: Target, recovery: Recovery) -> "Attempt[Output]":
         """Raises a 400 if the target cannot take the request. It sends nothing: a dry run calls it too."""

@@ -56,7 +56,9 @@ class Payments:
         """It waits only for a call that was cancelled."""
         context = bill.context
         try:
-            if cancelled:
+            if cancelled and (
+                delivered or not context.first_output
+            ):  # The loser of a hedge must not hold up the reply.
                 await self._count_input(bill)
         finally:
             self.release(bill)

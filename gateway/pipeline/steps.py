@@ -1,10 +1,10 @@
-"""The order of a call's steps: authorise, prepare, guard, admit, hold, send, settle, try again, account."""
+"""The order of a call's steps: authorise, prepare, guard, admit, wait for room, hold, send, settle, try again."""
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 
 import httpx
@@ -26,8 +26,11 @@ from gateway.guard.load import OVERLOADED, Load
 from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Attempt, Call, Output
+from gateway.pipeline.course import Course
+from gateway.pipeline.hedging import Hedges, Race
 from gateway.pipeline.payments import Payments
-from gateway.routing.retries import Failover
+from gateway.routing.lanes import Lanes
+from gateway.routing.retries import TOO_SLOW, Failover
 from gateway.routing.router import Route
 from gateway.settings.routing import Retries
 from gateway.telemetry.recorder import Recorder
@@ -35,6 +38,7 @@ from gateway.vertex import Reply, Target
 from gateway.vertex.client import UNREACHABLE, VertexClient, transport_failure
 from gateway.vertex.hints import hint_for
 
+_NO_TIMEOUT = nullcontext()
 _PLACES = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings"}
 _USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4", "document": "application/pdf"}
 
@@ -54,66 +58,16 @@ class Pipeline:
     media: MediaFetcher
     vertex: VertexClient
     recorder: Recorder
+    lanes: Lanes
+    hedges: Hedges = field(default_factory=Hedges)
 
-    async def run(self, context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
+    def run(self, context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
         """The call's output, from the first attempt that gives any. Close it if you leave early."""
-        failover, recovery = Failover(self._targets(context, route, call), self.retries, route.budget), NO_RECOVERY
-        while True:
-            target = failover.target
-            try:
-                attempt = await self.prepare(context, route, call, target, recovery)
-            except ApiError as refusal:
-                if refusal.status != 400 or not route.is_fallback(target):
-                    raise
-                # A fallback that cannot take this request is no fault of the client's.
-                await _pause(context, failover.skip(), failover.failure or refusal)
-                continue
-
-            bill = self._write(context, target, attempt)
-            try:
-                await self._hold(bill, failover)
-            except ApiError as refusal:
-                yield await _cut_short(context, attempt, refusal)
-                return
-
-            reply, failure, delivered, abandoned = None, None, False, True
-            try:
-                reply = await self._send(bill, attempt)
-                async with aclosing(attempt.read(reply)) as outputs:
-                    async for output in outputs:
-                        if not delivered:
-                            delivered = True
-                            target.succeed()
-                            context.first_output = context.first_output or time.monotonic()
-                        yield output
-                abandoned = False
-            except httpx.TransportError as error:
-                failure, abandoned = transport_failure(error, target), delivered or isinstance(error, httpx.ReadTimeout)
-            except ApiError as error:
-                failure, abandoned = error, delivered
-            finally:
-                context.end_call()
-                try:
-                    if reply:
-                        await reply.close()
-                finally:
-                    cancelled = abandoned and failure is None
-                    await self.payments.settle(bill, delivered=delivered, abandoned=abandoned, cancelled=cancelled)
-
-            if failure is None:
-                if not (following := attempt.continuation()):
-                    return
-                call, failover = following, Failover([target], self.retries, route.budget)
-                continue
-            failure.hint = hint_for(failure.code, target)
-            context.failures.append((target, failure))
-            if failure.status == 400 and not delivered and (remedy := attempt.recover(failure.message)):
-                context.continuity_misses += remedy.loses_thinking and not recovery.loses_thinking
-                recovery = remedy
-            else:
-                may_repeat = not delivered and (attempt.repeatable or was_refused(failure))
-                seconds = failover.fail(failure, may_repeat=may_repeat, is_fallback=route.is_fallback(target))
-                await _pause(context, seconds, failover.failure or failure)
+        targets = self._targets(context, route, call)
+        if not route.alias.hedge or context.charged_elsewhere:
+            return self._run(context, route, call, None, targets)
+        race = Race(self.hedges, self.lanes, route)
+        return race.run(targets, partial(self._run, context, route, call, race))
 
     async def complete(self, context: RequestContext, route: Route, call: Call[Output]) -> Output:
         """The output of a call that gives just one."""
@@ -149,8 +103,8 @@ class Pipeline:
     async def reserve(self, context: RequestContext, route: Route, call: Call[Output]) -> Bill:
         """Every step before sending, for a task. Release the bill's hold once the task's own is in the store."""
         target = route.targets[0]
-        bill = self._write(context, target, attempt := await self.prepare(context, route, call, target))
-        self._free(bill, attempt)
+        bill = self._write(context, target, await self.prepare(context, route, call, target))
+        self._free(bill)
         await self.payments.hold(bill)
         return bill
 
@@ -198,6 +152,69 @@ class Pipeline:
             return [each for each in targets if not route.is_fallback(each) or self.prices.knows(each.model.id)]
         return targets
 
+    async def _run(
+        self, context: RequestContext, route: Route, call: Call[Output], race: Race | None, targets: list[Target]
+    ) -> AsyncGenerator[Output]:
+        course, recovery = Course(context, route, targets, self.retries, self.lanes), NO_RECOVERY
+        while True:
+            bill = await self._get_turn(course, call, recovery)
+            target, attempt = bill.target, bill.attempt
+            try:
+                await self._hold(bill, course.failover)
+            except ApiError as refusal:
+                yield await _cut_short(context, attempt, refusal)
+                return
+
+            reply, failure, delivered, abandoned = None, None, False, True
+            try:
+                async with _first_output_timeout(route, attempt) as timeout:
+                    reply = await self._send(course, bill, race)
+                    async with aclosing(attempt.read(reply)) as outputs:
+                        async for output in outputs:
+                            if not delivered:
+                                await _begin_output(bill, timeout, race)
+                                delivered = True
+                            yield output
+                abandoned = False
+            except (httpx.TransportError, TimeoutError, ApiError) as error:
+                failure = _as_failure(error, bill)
+                abandoned = delivered or isinstance(error, httpx.ReadTimeout | TimeoutError)
+            finally:
+                await self._end(bill, reply, race, delivered=delivered, abandoned=abandoned, has_failed=bool(failure))
+
+            if failure is None:
+                if not (following := attempt.continuation()):
+                    return
+                call, race, course = following, None, Course(context, route, [target], self.retries, self.lanes)
+            elif failure.status == 400 and not delivered and (remedy := attempt.recover(failure.message)):
+                context.continuity_misses += remedy.loses_thinking and not recovery.loses_thinking
+                recovery = remedy
+            else:
+                may_repeat = not delivered and (attempt.repeatable or was_refused(failure))
+                await course.fail(bill, failure, may_repeat=may_repeat, takes_priority=call.takes_priority)
+
+    async def _get_turn(self, course: Course, call: Call[Output], recovery: Recovery) -> Bill:
+        """An attempt that is prepared for a target with room."""
+        context, route, failover = course.context, course.route, course.failover
+        while True:
+            target = failover.target
+            try:
+                attempt = await self.prepare(context, route, call, target, recovery)
+            except ApiError as refusal:
+                if refusal.status != 400 or not route.is_fallback(target):
+                    raise
+                # A fallback that cannot take this request is no fault of the client's.
+                await course.pause(failover.skip(), failover.failure or refusal)
+                continue
+            attempt.outbound = course.at_its_tier(attempt.outbound)
+            if course.try_turn(bill := self._write(context, target, attempt)):
+                return bill
+            if not (context.attempts or context.charged_elsewhere):
+                await self.limiter.require_money(context)  # Or it would wait only to be refused.
+            if await course.wait_for_turn(bill, takes_priority=call.takes_priority):
+                return bill
+            self._free(bill)
+
     def _write(self, context: RequestContext, target: Target, attempt: Attempt[Output]) -> Bill:
         written = attempt.outbound.write()
         self.load.hold(context, written - context.reserved)
@@ -212,21 +229,73 @@ class Pipeline:
             self.payments.release(bill)
             raise ApiError(499, "The reply is no longer wanted.", "client_disconnected")
 
-    async def _send(self, bill: Bill, attempt: Attempt[Output]) -> Reply:
-        context = bill.context
-        context.target = bill.target
+    async def _send(self, course: Course, bill: Bill, race: Race | None) -> Reply:
+        context, attempt = bill.context, bill.attempt
+        _attribute(bill)
         context.attempts += 1
-        if attempt.adjustments is not None:
-            context.adjustments = attempt.adjustments
         context.begin_call()
+        course.note_sent()
+        if race and attempt.repeatable and attempt.is_billed:
+            race.enter(bill)
         try:
             return await self.vertex.send(bill.target, attempt.outbound, bill.at_vertex.start)
         finally:
-            self._free(bill, attempt)
+            self._free(bill)
 
-    def _free(self, bill: Bill, attempt: Attempt[Output]) -> None:
-        del attempt.outbound
+    async def _end(
+        self, bill: Bill, reply: Reply | None, race: Race | None, *, delivered: bool, abandoned: bool, has_failed: bool
+    ) -> None:
+        bill.context.end_call()
+        if race:
+            race.leave(bill)
+        try:
+            if reply:
+                await reply.close()
+        finally:
+            cancelled = abandoned and not has_failed
+            await self.payments.settle(bill, delivered=delivered, abandoned=abandoned, cancelled=cancelled)
+
+    def _free(self, bill: Bill) -> None:
+        del bill.attempt.outbound
         self.load.count(bill.context, -bill.written)
+
+
+def _first_output_timeout(
+    route: Route, attempt: Attempt[Output]
+) -> AbstractAsyncContextManager[asyncio.Timeout | None]:
+    seconds = route.alias.first_output_seconds
+    return asyncio.timeout(seconds) if seconds and attempt.repeatable and attempt.is_billed else _NO_TIMEOUT
+
+
+async def _begin_output(bill: Bill, timeout: asyncio.Timeout | None, race: Race | None) -> None:
+    if timeout and not timeout.expired():
+        timeout.reschedule(None)
+    if race:
+        await race.finish(bill)
+        _attribute(bill)
+    bill.target.succeed()
+    bill.context.first_output = bill.context.first_output or time.monotonic()
+
+
+def _attribute(bill: Bill) -> None:
+    """Make this the attempt that the reply's headers and the log speak of."""
+    bill.context.target = bill.target
+    if bill.attempt.adjustments is not None:
+        bill.context.adjustments = bill.attempt.adjustments
+
+
+def _as_failure(error: httpx.TransportError | TimeoutError | ApiError, bill: Bill) -> ApiError:
+    """It is also noted in the context."""
+    target = bill.target
+    if isinstance(error, TimeoutError):
+        error = ApiError(
+            504, f"Vertex AI in {target.location} gave no output in time (first_output_seconds).", TOO_SLOW
+        )
+    elif isinstance(error, httpx.TransportError):
+        error = transport_failure(error, target)
+    error.hint = hint_for(error.code, target)
+    bill.context.failures.append((target, error))
+    return error
 
 
 async def _cut_short(context: RequestContext, attempt: Attempt[Output], refusal: ApiError) -> Output:
@@ -236,17 +305,6 @@ async def _cut_short(context: RequestContext, attempt: Attempt[Output], refusal:
         context.adjustments["budget"] = "the reply was cut short for lack of money"
         return ending
     raise refusal
-
-
-async def _pause(context: RequestContext, seconds: float | None, failure: ApiError) -> None:
-    """Wait for the next attempt, or fail if there is to be none."""
-    if seconds is None:
-        raise failure
-    context.begin_call()
-    try:
-        await asyncio.sleep(seconds)
-    finally:
-        context.end_call()
 
 
 def was_refused(error: ApiError) -> bool:

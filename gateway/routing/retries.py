@@ -3,7 +3,7 @@
 import random
 import time
 
-from adapters.core import BAD_OUTPUT, ApiError
+from adapters.core import BAD_OUTPUT, CONTEXT_OVERFLOW, ApiError
 from adapters.providers.upstream_errors import SET_UP_FAILURES
 from gateway.settings.routing import Retries
 from gateway.vertex.targets import FAILURES_TO_COOL, Target
@@ -11,19 +11,22 @@ from gateway.vertex.targets import FAILURES_TO_COOL, Target
 BURST = 50
 TRICKLE_PER_SECOND = 0.2
 MAX_BACKOFF = 8
+QUICK_RETRIES = 6
+TOO_SLOW = "first_output_timeout"
 
 
 class RetryBudget:
     """Requests earn retries, so an outage is not amplified. A trickle keeps a lone client from starving."""
 
-    __slots__ = ("_balance", "_updated")
+    __slots__ = ("_balance", "_burst", "_trickle", "_updated")
 
-    def __init__(self) -> None:
-        self._balance: float = BURST
+    def __init__(self, burst: float = BURST, trickle: float = TRICKLE_PER_SECOND) -> None:
+        self._balance = self._burst = burst
+        self._trickle = trickle
         self._updated = time.monotonic()
 
     def earn(self, amount: float, now: float) -> None:
-        self._balance = min(BURST, self._balance + amount + (now - self._updated) * TRICKLE_PER_SECOND)
+        self._balance = min(self._burst, self._balance + amount + (now - self._updated) * self._trickle)
         self._updated = now
 
     def spend(self) -> bool:
@@ -36,7 +39,8 @@ class RetryBudget:
 class Failover:
     """One call's way through its targets: each in turn, then round again after a pause."""
 
-    __slots__ = ("_budget", "_deadline", "_failed", "_policy", "_ready_at", "_targets", "failure", "target")
+    _refusals = 0
+    """The 429s that it has waited out, which use up neither attempts nor the retry budget."""
 
     def __init__(self, targets: list[Target], policy: Retries, budget: RetryBudget) -> None:
         now = time.monotonic()
@@ -54,11 +58,14 @@ class Failover:
     def fail(self, error: ApiError, *, may_repeat: bool, is_fallback: bool) -> float | None:
         """Move on to the next attempt and give the pause before it, or None if there is to be none."""
         now, failed = time.monotonic(), self.target
+        if error.code == CONTEXT_OVERFLOW and may_repeat:
+            return self._outgrow(error, is_fallback=is_fallback)
         is_misconfigured = error.code in SET_UP_FAILURES
         if is_misconfigured or (error.retryable and error.code != BAD_OUTPUT) or error.status == 504:
             self._blame(failed, now)
         # This will not pass with time, but another target may have the access, the model or the room.
         misplaced = is_misconfigured or error.status in (403, 404) or (is_fallback and error.status in (400, 413))
+        misplaced = misplaced or error.code == TOO_SLOW
         if not (misplaced and may_repeat and self.failure):
             self.failure = error
         self._failed += 1
@@ -66,10 +73,31 @@ class Failover:
             return None
         if misplaced:
             return self.skip()
-        backoff = min(self._policy.backoff_seconds * 2 ** (self._failed - 1), MAX_BACKOFF)
-        self._ready_at[failed] = now + (error.retry_after or 0) + backoff * random.uniform(0.5, 1)
+        self._ready_at[failed] = now + (error.retry_after or 0) + self._backoff(self._failed)
         pause = self._next(now)
         return pause if pause is not None and self._budget.spend() else None
+
+    def wait_out(self, shortage: ApiError, *, is_paced: bool) -> float | None:
+        """As `fail`. A paced target's queue does the waiting, but a call that it keeps refusing lets others by."""
+        now, self.failure = time.monotonic(), shortage
+        self._refusals += 1
+        rounds, tries = divmod(self._refusals, QUICK_RETRIES if is_paced else 1)
+        pause = 0 if tries else self._backoff(rounds)
+        self._ready_at[self.target] = now + (shortage.retry_after or 0) + pause
+        return self._next(now)
+
+    def ready(self) -> list[Target]:
+        """The chosen target, then the others that could be tried now."""
+        now = time.monotonic()
+        others = [each for each in self._targets if max(each.cool_until, self._ready_at.get(each, 0)) <= now]
+        return [*dict.fromkeys([self.target, *others])]
+
+    def pause(self) -> float:
+        """Before the chosen target may be tried."""
+        return max(self._ready_at.get(self.target, 0) - time.monotonic(), 0)
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def postpone(self, seconds: float) -> None:
         """Time that was spent waiting for the gateway's own reasons is not taken from that for retries."""
@@ -79,6 +107,17 @@ class Failover:
         """Give up on this target, and move on as `fail` does."""
         self._targets.remove(self.target)
         return self._next(time.monotonic()) if self._targets else None
+
+    def _outgrow(self, overflow: ApiError, *, is_fallback: bool) -> float | None:
+        """Move on to a model with a larger window. One fallback's overflow rules out only that model."""
+        model, self.failure = self.target.model, (self.failure if is_fallback else None) or overflow
+        window = -1 if is_fallback else model.profile.context_window or 0
+        others = [each for each in self._targets if each.model.id != model.id]
+        self._targets = [each for each in others if (each.model.profile.context_window or 0) > window]
+        return self._next(time.monotonic()) if self._targets else None
+
+    def _backoff(self, failures: int) -> float:
+        return min(self._policy.backoff_seconds * 2.0 ** min(failures - 1, 30), MAX_BACKOFF) * random.uniform(0.5, 1)
 
     def _next(self, now: float) -> float | None:
         pause = self._choose(now)

@@ -51,6 +51,8 @@ class KeySettings(Section):
     operator: bool = False
     expires: Moment | None = None
     """In UTC, unless it names a zone. A date means the start of that day."""
+    weight: Annotated[float, Field(ge=0.001, le=1000), BeforeValidator(_number)] = 1
+    """Its share of Vertex's capacity, beside the other callers that are waiting."""
     requests_per_minute: Most | None = None
     tokens_per_minute: Most | None = None
     concurrency: Most | None = None

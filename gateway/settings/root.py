@@ -63,7 +63,7 @@ class Settings(Section):
     profiles: dict[str, ProfileSettings] = {}
     prices: dict[str, Price] = {}
     retries: Retries = Field(default_factory=Retries)
-    embedding_concurrency: PositiveInt = 12
+    embedding_concurrency: PositiveInt = 32
     """The calls in flight for one embeddings request. All the retries of 12 fit into a route's reserve."""
 
     # Checked before it is split too, as a placeholder may have a comma in it.

@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, StringConstraints, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    StringConstraints,
+    model_validator,
+)
 
 from adapters.catalog.profile import Profile
 from adapters.core.signed import Family
@@ -33,6 +41,12 @@ class Alias(Section):
     targets: list[TargetSettings] = []
     fallbacks: list[str] = []
     """Models or aliases to try when this one fails."""
+    hedge: bool = False
+    """Start a second attempt beside one that is unusually slow. Both are paid for."""
+    first_output_seconds: PositiveFloat | None = None
+    """A target that has given no output in this time is left for the next."""
+    priority_after_seconds: NonNegativeFloat | None = None
+    """A call to Gemini that would wait longer than this for room uses the priority tier."""
     # YAML reads a bare `off` as false.
     prompt_cache: Annotated[
         Literal["auto", "always", "off"], BeforeValidator(lambda value: "off" if value is False else value)
@@ -56,6 +70,7 @@ class ProfileSettings(Profile):
 
 class Retries(Section):
     attempts: Annotated[int, Field(ge=1, le=10)] = 5
+    """A 429 that is waited out does not count."""
     deadline_seconds: PositiveFloat = 120
     """No attempt starts later than this after the first."""
     max_wait_seconds: PositiveFloat = 30

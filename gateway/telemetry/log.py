@@ -47,6 +47,8 @@ def describe(context: RequestContext, seconds: float) -> Json:
         line["attempts"] = context.attempts
         line["stream"] = context.streamed
         line["upstream_ms"] = _milliseconds(context.upstream_seconds)
+    if waited := context.capacity_wait_seconds:
+        line["capacity_wait_ms"] = _milliseconds(waited)
     if context.budget_wait_seconds:
         line["budget_wait_ms"] = _milliseconds(context.budget_wait_seconds)
     if context.streamed and context.first_output:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from adapters.core import ApiError
 from gateway.auth.keys import Keyring
 from gateway.context import Charge, RequestContext
 from gateway.guard.load import Load
+from gateway.routing.lanes import Lanes
 from gateway.routing.router import Router
 from gateway.settings import Settings
 from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
@@ -35,9 +37,9 @@ _TOKENS = [
 class Metrics:
     """Each counter and histogram is kept as a function from its labels to its series, which is quicker to look up."""
 
-    def __init__(self, settings: Settings, router: Router, load: Load, keyring: Keyring) -> None:
+    def __init__(self, settings: Settings, router: Router, load: Load, keyring: Keyring, lanes: Lanes) -> None:
         self._registry = CollectorRegistry()
-        self._router = router
+        self._router, self._lanes = router, lanes
         self._codes: set[str] = set()
         self._targets: set[tuple[str, str]] = set()
         # With no locations configured, a native path may name any.
@@ -62,7 +64,7 @@ class Metrics:
         self._duration = histogram(f"{_GEN_AI}_duration_seconds", meaning, 0.01, 16, *_CALL, "error_type")
         meaning = "From arrival to a stream's first output."
         self._first_chunk = histogram(f"{_GEN_AI}_time_to_first_chunk_seconds", meaning, 0.01, 14, *_CALL)
-        meaning = "The part of a request during which no call was with Vertex, or waiting for money or to try again."
+        meaning = "The part of a request during which no call was with Vertex, or waiting to go."
         self._overhead = histogram("gateway_overhead_seconds", meaning, 0.000125, 14, "operation")
         self._tokens = {
             field: counter(f"{_GEN_AI}_usage_{kind}_tokens_total", meaning, *_CALL) for field, kind, meaning in _TOKENS
@@ -80,6 +82,12 @@ class Metrics:
         self.dropped_lines = Counter("gateway_log_lines_dropped_total", meaning, registry=self._registry)
         meaning = "0 from a cool-down until a probe succeeds."
         self._healthy = gauge("gateway_target_healthy", meaning, "livemin", *_TARGET)
+        meaning = "Calls that wait for room at Vertex. One that could go to several targets counts at each."
+        self._queued = gauge("gateway_capacity_queue_length", meaning, "livesum", *_TARGET)
+        meaning = "Calls a second that Vertex is found to accept. 0 while it is not short."
+        self._learnt = gauge("gateway_capacity_learnt_rate", meaning, "livesum", *_TARGET)
+        meaning = "The wait for room at Vertex, of the requests that had one."
+        self._wait = histogram("gateway_capacity_wait_seconds", meaning, 0.0625, 12, "model")
         meaning = "1 while the settings file has a mistake, or cannot be read."
         self._gauges: dict[Gauge, Callable[[], float]] = {
             gauge("gateway_requests_in_flight", "Requests being served.", "livesum"): lambda: len(load.requests),
@@ -96,6 +104,8 @@ class Metrics:
         model = context.route.label if context.route else ""
         error = self._error_type(context.error) if context.error else ""
         self._requests(operation, model, status_of(context), error).inc()
+        if waited := context.capacity_wait_seconds:
+            self._wait(model).observe(waited)
         if target is None:
             return
         asked = (gen_ai_operation(operation, target.model), PROVIDER, model)
@@ -129,7 +139,13 @@ class Metrics:
         targets = self._router.known_targets
         self._targets.update(map(self._target_labels, targets))
         cooling = {self._target_labels(target) for target in targets if target.cool_until}
+        queued, learnt = defaultdict[tuple[str, str], int](int), defaultdict[tuple[str, str], float](float)
+        for target, lane in self._lanes:
+            queued[labels := self._target_labels(target)] += lane.queue.length
+            learnt[labels] += lane.accepted_rate()
         for labels in self._targets:
+            self._queued.labels(*labels).set(queued[labels])
+            self._learnt.labels(*labels).set(learnt[labels])
             self._healthy.labels(*labels).set(labels not in cooling)
 
     async def scrape(self) -> bytes:

@@ -19,6 +19,7 @@ UNREACHABLE = "upstream_unreachable"
 """The code of a failure before anything was sent."""
 
 TIER_HEADER = "x-vertex-ai-llm-shared-request-type"
+TYPE_HEADER = "x-vertex-ai-llm-request-type"
 FLEX_READ_TIMEOUT = 1800
 MAX_ERROR_BYTES = 1024 * 1024
 _parse_url = lru_cache(maxsize=256)(httpx.URL)

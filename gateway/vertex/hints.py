@@ -1,6 +1,6 @@
 """The fix for each common failure of set-up, by the error's code."""
 
-from adapters.providers.upstream_errors import ZERO_QUOTA
+from adapters.providers.upstream_errors import DAILY_QUOTA, ZERO_QUOTA
 from gateway.vertex.targets import Target
 
 RENEW_CREDENTIALS = (
@@ -25,6 +25,10 @@ _HINTS = {
     ),
     ZERO_QUOTA: (
         "{project} has no quota for {model} in {location}, so waiting will not help. Ask for some at "
+        "https://console.cloud.google.com/iam-admin/quotas?project={project}"
+    ),
+    DAILY_QUOTA: (
+        "{project} has used today's quota for {model} in {location}. Ask for more at "
         "https://console.cloud.google.com/iam-admin/quotas?project={project}"
     ),
     "upstream_authentication_failed": f"Your API key is not the cause. {RENEW_CREDENTIALS}",

@@ -100,13 +100,15 @@ def prometheus(tmp_path):
 
 
 def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, vertex, prometheus):
-    gateway = serve(locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2})
+    gateway = serve(
+        locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2, "deadline_seconds": 0.2}
+    )
     query = prometheus(gateway.url, serve(keys=keys(ann={"daily_budget_usd": 5})).url)
 
     def traffic():
         gateway.chat(CLAUDE, stream=True)
         gateway.chat("gemini-99-unpriced")
-        for status in (429, 401):
+        for status in (429, 503, 401):
             vertex.script({"status": status, "times": None})
             gateway.chat()
             vertex.reset()

@@ -37,9 +37,9 @@ def test_a_failure_moves_to_the_next_location(serve, vertex, fault, stream):
 
 
 def test_five_attempts_and_then_the_last_error(serve, vertex):
-    vertex.script({"status": 429, "message": "Busy", **ALWAYS})
+    vertex.script({"status": 503, "message": "Busy", **ALWAYS})
     response = serve().chat()
-    assert (response.status_code, response.json()["error"]["message"], served(response)[2]) == (429, "Busy", "5")
+    assert (response.status_code, response.json()["error"]["message"], served(response)[2]) == (503, "Busy", "5")
 
 
 def test_a_400_is_neither_retried_nor_held_against_the_target(serve, vertex):

@@ -135,6 +135,7 @@ class IdempotencyLease:
         task = self._create_request.draft(request.caller.name, self._tasks.settings.retention_days)
         task = replace(task, idempotency=self._key, reserved=bill.ceiling())
         context = self._tasks.context_for(task.caller)
+        context.caller = request.caller  # For its weight.
         if not self._key:
             self._attend(task.id)
         request.begin_call()
@@ -151,7 +152,7 @@ class IdempotencyLease:
         records, pipeline = self._records, self._tasks.pipeline
         try:
             task, put = records.write(task)
-            estimate = Put(task.input_key, b"%d" % bill.if_left_now().usage.input, put.ttl)
+            estimate = Put(task.input_key, b"%d" % bill.input_tokens(), put.ttl)
             writes = [put, estimate, *records.enlist(task), *records.hold(task.key), *slot]
             if self._key:
                 lifetime = task.expires_at - task.created_at

@@ -51,6 +51,7 @@ class Tasks:
         self._misses: TTLCache[str, bool] = TTLCache(MAX_MISSES, MISS_SECONDS)
 
     async def close(self) -> None:
+        self.pipeline.lanes.close()  # A create that waits for room is then known to have been refused.
         if self._jobs:  # Above all creates, whose outcome would be unknown.
             await asyncio.wait(self._jobs, timeout=SHUTDOWN_SECONDS)
         for job in self._jobs:
