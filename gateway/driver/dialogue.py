@@ -65,6 +65,7 @@ class Dialogue(Call[Output]):
     def __init__(self, driver: Driver, context: RequestContext, route: Route, front: Front, body: Json) -> None:
         self.route = route
         self.stream = body.get("stream") is True
+        self.takes_priority = body.get("service_tier") in (None, "auto")
         self.decoded: Decoded | None = None
         self._driver = driver
         self._context = context
@@ -147,10 +148,13 @@ async def _read_on(context: RequestContext, outputs: AsyncGenerator[Output]) -> 
                 pass
 
 
-@dataclass(slots=True)
+@dataclass
 class _LaterChoice(Call[Output]):
     dialogue: Dialogue
     choice: int
+
+    def __post_init__(self) -> None:
+        self.takes_priority = self.dialogue.takes_priority
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Output]:
         return await self.dialogue.prepare(target, recovery, self.choice)

@@ -19,11 +19,8 @@ class Call(ABC, Generic[Output]):
 
     kinds: tuple[str, ...] = ("chat",)
     """Of the models that can serve it."""
-
-    @property
-    def takes_priority(self) -> bool:
-        """Whether the header that asks for the priority tier is known to work for it."""
-        return self.kinds == ("chat",)
+    takes_priority = False
+    """Whether the gateway may move it to the priority tier. Not if the client has chosen one."""
 
     @abstractmethod
     async def prepare(self, target: Target, recovery: Recovery) -> "Attempt[Output]":
@@ -48,6 +45,12 @@ class Attempt(ABC, Generic[Output]):
     @abstractmethod
     def read(self, reply: Reply) -> AsyncGenerator[Output]:
         """Until the first output, an error can still be met with another attempt."""
+
+    async def commit(self) -> None:
+        """For a task: called just before it is sent. An error stops it."""
+
+    async def note_refused(self) -> None:
+        """Called when Vertex has certainly not acted on it."""
 
     def usage(self) -> Usage | None:
         """As Vertex has reported it so far."""

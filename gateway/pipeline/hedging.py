@@ -48,6 +48,10 @@ class Race:
         self._sent_at: dict[Bill, float] = {}
         self._is_won = False
 
+    @property
+    def running(self) -> int:
+        return len(self._sent_at)
+
     def enter(self, bill: Bill) -> None:
         self._sent_at[bill] = time.monotonic()
 
@@ -62,15 +66,13 @@ class Race:
         if bill in self._sent_at:
             self._hedges.seconds_of(bill).append(time.monotonic() - self._sent_at[bill])
 
-    def run(
-        self, targets: list[Target], run: Callable[[list[Target]], AsyncGenerator[Output]]
-    ) -> AsyncGenerator[Output]:
+    def run(self, targets: list[Target], run: Callable[..., AsyncGenerator[Output]]) -> AsyncGenerator[Output]:
         async def hedge() -> AsyncGenerator[Output]:
-            async with aclosing(run([await self._hedge_target(targets)])) as outputs:
+            async with aclosing(run([await self._hedge_target(targets)], self, is_hedge=True)) as outputs:
                 async for output in outputs:
                     yield output
 
-        return parallel.race(run([*targets]), hedge())
+        return parallel.race(run([*targets], self), hedge())
 
     async def _hedge_target(self, targets: list[Target]) -> Target:
         """Waits until a hedge is due. It goes to the same model, elsewhere if possible, and never joins a queue."""

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import httpx
 
@@ -14,6 +15,7 @@ from adapters.core.conversation import Media
 from adapters.planning import Recovery
 from adapters.planning.media import type_of
 from adapters.planning.recovery import NO_RECOVERY
+from adapters.providers.upstream_errors import SHORTAGE
 from gateway.auth.keys import Keyring
 from gateway.billing.budgets import SPENT
 from gateway.billing.ledger import Ledger
@@ -65,9 +67,9 @@ class Pipeline:
         """The call's output, from the first attempt that gives any. Close it if you leave early."""
         targets = self._targets(context, route, call)
         if not route.alias.hedge or context.charged_elsewhere:
-            return self._run(context, route, call, None, targets)
+            return self._run(context, route, call, targets)
         race = Race(self.hedges, self.lanes, route)
-        return race.run(targets, partial(self._run, context, route, call, race))
+        return race.run(targets, partial(self._run, context, route, call))
 
     async def complete(self, context: RequestContext, route: Route, call: Call[Output]) -> Output:
         """The output of a call that gives just one."""
@@ -153,16 +155,26 @@ class Pipeline:
         return targets
 
     async def _run(
-        self, context: RequestContext, route: Route, call: Call[Output], race: Race | None, targets: list[Target]
+        self,
+        context: RequestContext,
+        route: Route,
+        call: Call[Output],
+        targets: list[Target],
+        race: Race | None = None,
+        *,
+        is_hedge: bool = False,
     ) -> AsyncGenerator[Output]:
-        course, recovery = Course(context, route, targets, self.retries, self.lanes), NO_RECOVERY
+        """A hedge gets one attempt."""
+        course, recovery = self._course(context, route, call, targets), NO_RECOVERY
         while True:
-            bill = await self._get_turn(course, call, recovery)
+            bill = await self._get_turn(course, call, recovery, may_wait=not is_hedge)
             target, attempt = bill.target, bill.attempt
             try:
                 await self._hold(bill, course.failover)
             except ApiError as refusal:
-                yield await _cut_short(context, attempt, refusal)
+                if is_hedge:
+                    raise
+                yield await _cut_short(bill, refusal, race)
                 return
 
             reply, failure, delivered, abandoned = None, None, False, True
@@ -185,15 +197,21 @@ class Pipeline:
             if failure is None:
                 if not (following := attempt.continuation()):
                     return
-                call, race, course = following, None, Course(context, route, [target], self.retries, self.lanes)
+                call, race, is_hedge = following, None, False
+                course = self._course(context, route, call, [target])
+            elif is_hedge:
+                raise failure
             elif failure.status == 400 and not delivered and (remedy := attempt.recover(failure.message)):
                 context.continuity_misses += remedy.loses_thinking and not recovery.loses_thinking
                 recovery = remedy
             else:
-                may_repeat = not delivered and (attempt.repeatable or was_refused(failure))
-                await course.fail(bill, failure, may_repeat=may_repeat, takes_priority=call.takes_priority)
+                await _fail(course, bill, failure, delivered=delivered)
 
-    async def _get_turn(self, course: Course, call: Call[Output], recovery: Recovery) -> Bill:
+    def _course(self, context: RequestContext, route: Route, call: Call[Output], targets: list[Target]) -> Course:
+        failover = Failover(targets, self.retries, route.budget)
+        return Course(context, route, failover, self.lanes, takes_priority=call.takes_priority)
+
+    async def _get_turn(self, course: Course, call: Call[Output], recovery: Recovery, *, may_wait: bool) -> Bill:
         """An attempt that is prepared for a target with room."""
         context, route, failover = course.context, course.route, course.failover
         while True:
@@ -209,9 +227,15 @@ class Pipeline:
             attempt.outbound = course.at_its_tier(attempt.outbound)
             if course.try_turn(bill := self._write(context, target, attempt)):
                 return bill
+            if not may_wait:
+                self._free(bill)
+                raise ApiError(429, "There is no room.", SHORTAGE)
             if not (context.attempts or context.charged_elsewhere):
                 await self.limiter.require_money(context)  # Or it would wait only to be refused.
-            if await course.wait_for_turn(bill, takes_priority=call.takes_priority):
+            has_turn = await course.wait_for_turn(bill)
+            if context.has_client and self.keyring:  # Its key may have been revoked or limited meanwhile.
+                context.caller = self.keyring.renew(context.caller, context.headers)
+            if has_turn:
                 return bill
             self._free(bill)
 
@@ -223,7 +247,9 @@ class Pipeline:
 
     async def _hold(self, bill: Bill, failover: Failover) -> None:
         context = bill.context
-        if not context.charged_elsewhere:
+        if context.charged_elsewhere:
+            await bill.attempt.commit()
+        else:
             failover.postpone(await self.payments.hold(bill))
         if context.is_ending:
             self.payments.release(bill)
@@ -234,7 +260,7 @@ class Pipeline:
         _attribute(bill)
         context.attempts += 1
         context.begin_call()
-        course.note_sent()
+        course.note_sent(bill)
         if race and attempt.repeatable and attempt.is_billed:
             race.enter(bill)
         try:
@@ -298,9 +324,18 @@ def _as_failure(error: httpx.TransportError | TimeoutError | ApiError, bill: Bil
     return error
 
 
-async def _cut_short(context: RequestContext, attempt: Attempt[Output], refusal: ApiError) -> Output:
+async def _fail(course: Course, bill: Bill, failure: ApiError, *, delivered: bool) -> None:
+    attempt = bill.attempt
+    if is_refused := not delivered and was_refused(failure):
+        await attempt.note_refused()
+    may_repeat = is_refused or (attempt.repeatable and not delivered)
+    await course.fail(bill, failure, may_repeat=may_repeat, was_charged=attempt.usage() is not None)
+
+
+async def _cut_short(bill: Bill, refusal: ApiError, race: Race | None) -> Any:
     """The end of a reply that has been partly paid for, and that no more is to be spent on. Else it raises."""
-    is_partly_paid = context.attempts > len(context.failures)
+    context, attempt = bill.context, bill.attempt
+    is_partly_paid = context.attempts - len(context.failures) > (race.running if race else 0)
     if is_partly_paid and (refusal.code == SPENT or context.is_ending) and (ending := await attempt.cut_short()):
         context.adjustments["budget"] = "the reply was cut short for lack of money"
         return ending

@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Generic, TypeVar
 
-HEAD_START = 0.001
-"""One that has had nothing waiting wins a tie, or it would always come just after the room was taken."""
-
 
 @dataclass(eq=False, slots=True)
 class Claim:
@@ -19,8 +16,8 @@ class Claim:
     since: float
     size: int
     """In tokens."""
-    is_paid: bool = False
-    """Its caller has had a turn for it. A call that Vertex refuses does not cost another."""
+    has_had_turn: bool = False
+    """Then Vertex has refused it, and it goes before all that have had none."""
 
 
 Item = TypeVar("Item", bound=Claim)
@@ -28,8 +25,8 @@ Item = TypeVar("Item", bound=Claim)
 
 @dataclass(slots=True)
 class User(Generic[Item]):
-    served: float
-    """Tokens, on a scale that it shares with its rivals. A newcomer starts level with the last to go."""
+    due: float
+    """When its first call is to go, on a clock that counts tokens. The clock stands at that of the last to go."""
     size: int = 0
     claims: list[Item] = field(default_factory=list)
 
@@ -38,71 +35,67 @@ class User(Generic[Item]):
 class Group(Generic[Item]):
     """The calls of one caller."""
 
-    served: float
+    due: float
     weight: float
     size: int = 0
-    length: int = 0
-    level: float = 0
+    clock: float = 0
     users: dict[str, User[Item]] = field(default_factory=dict)
 
+    def first(self) -> Item:
+        return min(self.users.values(), key=_due).claims[0]
 
-_served, _since, _size = attrgetter("served"), attrgetter("since"), attrgetter("size")
+
+_due, _since, _size = attrgetter("due"), attrgetter("since"), attrgetter("size")
 
 
 class FairQueue(Generic[Item]):
-    """Start-time fair queueing, on two levels."""
+    """Self-clocked fair queueing, on two levels."""
 
     def __init__(self) -> None:
         self.length = 0
+        self._repeats: list[Item] = []
         self._groups: dict[str, Group[Item]] = {}
-        self._level = 0.0
+        self._clock = 0.0
 
     def add(self, claim: Item) -> None:
-        group = self._groups.setdefault(claim.caller, Group(self._level - HEAD_START, claim.weight))
-        user = group.users.setdefault(claim.user, User(group.level - HEAD_START))
+        self.length += 1
+        if claim.has_had_turn:
+            self._repeats.append(claim)
+            return
+        group = self._groups.setdefault(claim.caller, Group(self._clock + claim.size / claim.weight, claim.weight))
+        user = group.users.setdefault(claim.user, User(group.clock + claim.size))
         insort(user.claims, claim, key=_since)
         self._count(claim, 1)
 
-    def remove(self, claim: Item) -> None:
+    def remove(self, claim: Item, *, is_served: bool = False) -> None:
+        self.length -= 1
+        if claim.has_had_turn:
+            self._repeats.remove(claim)
+            return
         self._count(claim, -1)
-        users = self._groups[claim.caller].users
-        users[claim.user].claims.remove(claim)
-        if not users[claim.user].claims:
-            del users[claim.user]
-        if not users:
-            del self._groups[claim.caller]
-
-    def first(self) -> Item:
-        return min(min(self._groups.values(), key=_served).users.values(), key=_served).claims[0]
-
-    def charge(self, claim: Item) -> None:
-        """For the first one, before it is removed to be sent."""
         group = self._groups[claim.caller]
         user = group.users[claim.user]
-        self._level, group.level = group.served, user.served
-        if not claim.is_paid:
-            claim.is_paid = True
-            group.served += claim.size / group.weight
-            user.served += claim.size
+        user.claims.remove(claim)
+        if not user.claims:
+            del group.users[claim.user]
+        if not group.users:
+            del self._groups[claim.caller]
+        if is_served:
+            self._clock, group.clock = group.due, user.due
+            user.due += user.claims[0].size if user.claims else 0
+            group.due += group.first().size / group.weight if group.users else 0
 
-    def callers(self) -> list[str]:
-        """Those with the most waiting for their weight come first."""
-        return sorted(self._groups, key=lambda name: -self._groups[name].size / self._groups[name].weight)
+    def first(self) -> Item:
+        return self._repeats[0] if self._repeats else min(self._groups.values(), key=_due).first()
 
-    def has(self, caller: str) -> bool:
-        return caller in self._groups
-
-    def last(self, caller: str) -> Item:
-        return max(self._groups[caller].users.values(), key=_size).claims[-1]
-
-    def place_of_last(self, caller: str) -> float:
-        """About how many calls will have gone when all of this caller's have."""
-        share = self._groups[caller].size / self._groups[caller].weight
-        return sum([each.length * min(share * each.weight / each.size, 1) for each in self._groups.values()])
+    def last(self) -> Item:
+        """The newest call of whoever has most waiting, for its weight."""
+        if not self._groups:
+            return self._repeats[-1]
+        group = max(self._groups.values(), key=lambda each: each.size / each.weight)
+        return max(group.users.values(), key=_size).claims[-1]
 
     def _count(self, claim: Item, sign: int) -> None:
         group = self._groups[claim.caller]
-        self.length += sign
-        group.length += sign
         group.size += sign * claim.size
         group.users[claim.user].size += sign * claim.size

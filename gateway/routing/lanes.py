@@ -1,6 +1,7 @@
 """Where calls wait for room at Vertex."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -9,16 +10,15 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from gateway.routing.fair_queue import Claim, FairQueue
-from gateway.routing.pacing import SLOT, Pacer, Slot
+from gateway.routing.pacing import SLOT, STEADY_SLOTS, Pacer, Slot
 from gateway.settings.limits import Limits
 from gateway.vertex.targets import Target
 
 BURST_SECONDS = 0.1
 UNPACED = 1e6
-SURE_SECONDS = 2
-"""Until pacing has lasted this long, no wait is foretold."""
-HOPE_HALF_LIFE = 5
-LEAST_HOPE = 1.0
+HOPE_HALF_LIFE = 10
+UNKNOWN_WAIT = 5
+"""The `Retry-After` when nothing tells how long a shortage will last."""
 
 
 @dataclass
@@ -39,14 +39,20 @@ class Waiter(Claim):
     def leave(self, outcome: "Lane | NoRoom | None") -> None:
         while self.lanes:
             lane = self.lanes.pop()
-            lane.queue.remove(self)
+            lane.queue.remove(self, is_served=lane is outcome)
             lane.memory -= self.memory
+        self.has_had_turn |= isinstance(outcome, Lane)
         if self.outcome and not self.outcome.done():
             self.outcome.set_result(outcome)
 
-    def wait_for(self, calls: float) -> float:
-        """The seconds that its lanes need for so many."""
-        return calls / (sum([lane.hope for lane in self.lanes]) or LEAST_HOPE)
+    def longest_wait(self) -> float | None:
+        """If it were to go last. None unless the rate of each of its lanes is known."""
+        if self.lanes and all(lane.pacer.is_steady for lane in self.lanes):
+            return min([lane.queue.length for lane in self.lanes]) / sum([lane.hope for lane in self.lanes])
+        return None
+
+    def refuse(self) -> None:
+        self.leave(NoRoom(self.longest_wait() or UNKNOWN_WAIT))
 
 
 class Sent(NamedTuple):
@@ -61,7 +67,7 @@ class Lane:
     def __init__(self, limits: Limits) -> None:
         self.pacer, self.queue = Pacer(), FairQueue[Waiter]()
         self.memory = 0
-        self.hope = LEAST_HOPE
+        self.hope = 1e-3
         """The best rate of late. Waits are foretold from it, so that a dip refuses nobody."""
         # The rest of the worker is for the models that have room.
         self._most_waiters, self._most_memory = limits.requests_in_flight / 2, limits.in_flight_mb * 2**20 / 4
@@ -109,7 +115,6 @@ class Lane:
     def _serve(self) -> None:
         queue, pause, self._timer = self.queue, 0.0, None
         while queue.length and not (pause := self._pause_before((first := queue.first()).size)):
-            queue.charge(first)
             first.leave(self)
         if (now := self._now()) >= self._reviewed_at + SLOT:
             self._review(now)
@@ -119,22 +124,14 @@ class Lane:
     def _review(self, now: float) -> None:
         """Refuse the calls that the queue has no room for, and those that cannot go before their deadline."""
         queue, fading = self.queue, 0.5 ** ((now - self._reviewed_at) / HOPE_HALF_LIFE)
-        is_sure = now > self.pacer.since + SURE_SECONDS
-        self.hope, self._reviewed_at = max(self.hope * fading * is_sure, self.pacer.accepted, LEAST_HOPE), now
-        while queue.length > self._most_waiters or (queue.length > 1 and self.memory > self._most_memory):
-            self._refuse_last(queue.callers()[0])
-        for caller in queue.callers() if is_sure else ():
-            while queue.has(caller) and self._is_hopeless(caller):
-                self._refuse_last(caller)
-
-    def _is_hopeless(self, caller: str) -> bool:
-        last = self.queue.last(caller)
-        left = last.deadline - self._loop.time()
-        return last.wait_for(self.queue.length) > left and last.wait_for(self.queue.place_of_last(caller)) > left
-
-    def _refuse_last(self, caller: str) -> None:
-        last = self.queue.last(caller)
-        last.leave(NoRoom(last.wait_for(self.queue.place_of_last(caller))))
+        is_settled = now > self.pacer.since + STEADY_SLOTS * SLOT  # At first, Vertex accepts all that it had saved up.
+        self.hope, self._reviewed_at = max(self.hope * fading * is_settled, self.pacer.accepted, 1e-3), now
+        while queue.length:
+            last = queue.last()
+            is_full = queue.length > self._most_waiters or (queue.length > 1 and self.memory > self._most_memory)
+            if not is_full and (last.longest_wait() or -math.inf) < last.deadline - self._loop.time():
+                break
+            last.refuse()
 
 
 class Lanes:
@@ -152,29 +149,28 @@ class Lanes:
         except KeyError:
             return self._lanes.setdefault(target, {}).setdefault(pool, Lane(self._limits))
 
-    async def wait(self, waiter: Waiter, targets: list[Target], pool: str) -> Target:
-        """The first of them to have room. Raises NoRoom if none will have by the waiter's deadline."""
+    async def wait(self, waiter: Waiter, targets: list[Target], pool: str, seconds: float) -> Target | None:
+        """The first of them to have room, or None after so many seconds. Raises NoRoom if none will have in time."""
         loop, lanes = asyncio.get_running_loop(), {self.of(target, pool): target for target in targets}
         waiter.outcome = loop.create_future()
         for lane in lanes:
             lane.join(waiter)
-        timer = loop.call_at(0 if self.is_closed else waiter.deadline, _time_out, waiter)
+        left = 0 if self.is_closed else waiter.deadline - loop.time()
+        timer = (
+            loop.call_later(left, waiter.refuse) if left <= seconds else loop.call_later(seconds, waiter.leave, None)
+        )
         try:
             outcome = await waiter.outcome
         finally:
             timer.cancel()
             waiter.leave(None)
-        if isinstance(outcome, Lane):
-            return lanes[outcome]
-        raise NoRoom(outcome.seconds if outcome else 0)
+        if isinstance(outcome, NoRoom):
+            raise outcome
+        return lanes[outcome] if outcome else None
 
     def close(self) -> None:
         """At shutdown: nothing waits any more."""
         self.is_closed = True
         for _, lane in self:
             while lane.queue.length:
-                _time_out(lane.queue.first())
-
-
-def _time_out(waiter: Waiter) -> None:
-    waiter.leave(NoRoom(waiter.wait_for(min([lane.queue.length for lane in waiter.lanes], default=1))))
+                lane.queue.last().refuse()

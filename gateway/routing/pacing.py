@@ -16,6 +16,7 @@ CYCLE = 4
 EBB = 0.45
 """The rate at the ebb, as a share of the mean."""
 HISTORY = 10 * CYCLE
+STEADY_SLOTS = 2 * CYCLE
 
 # Pacing starts with this many refusals, and this share of the calls, in CALM_SECONDS.
 START_REFUSALS = 5
@@ -27,6 +28,7 @@ PROBING = 1.4
 """Times the root of the accepted rate, which favours the replica that has least."""
 GROWTH = 1.3
 MOST_GROWTH = 2
+CLEAR_GROWTH = 1.8
 STEADY_ROOM = 0.85
 SCARCE_ROOM = 0.6
 LEAST_LUCK = 0.25
@@ -71,6 +73,8 @@ class Pacer:
         """The mean, in calls a second. None until the target refuses, and again once that has passed."""
         self.accepted = 0.0
         """The rate that it has lately accepted."""
+        self.is_steady = False
+        """Whether that is the most that it will accept, as far as can be told."""
         self.since = 0.0
         self._usual_size = 0.0
         """Of the calls that it has lately accepted, if size matters to it."""
@@ -115,7 +119,7 @@ class Pacer:
             if self.rate and (now - self._waited_at < CALM_SECONDS or self._is_refusing(now)):
                 self._learn(now)
             else:
-                self.rate = None
+                self.rate, self.is_steady = None, False
         return slots[0]
 
     def _is_refusing(self, now: float) -> bool:
@@ -126,12 +130,13 @@ class Pacer:
 
     def _learn(self, now: float) -> None:
         """From the slots whose refusals have had time to come. So it need not wait for slow replies."""
-        end = now - 1.5 * self._refusal_seconds + SLOT / 5
+        end = now - 1.5 * self._refusal_seconds + (SLOT / 5 if self.rate else -SLOT)
         known = [slot for slot in self._slots if (slot.number + 1) * SLOT <= end and (slot.sent or slot.backlog)]
         paced = [slot for slot in known if slot.number * SLOT > self.since]
         luck = _luck(slot for slot in paced if slot.is_ebb)
         room = _room((slot for slot in paced if not slot.is_ebb), luck)
         self.accepted, self._usual_size = _accepted_rate(known, luck), _usual_size(known)
+        self.is_steady = room < STEADY_ROOM and _is_level(paced)
         if known and known[0].accepted:
             self._accepted_at = now
 
@@ -140,8 +145,12 @@ class Pacer:
         rate, before = HEADROOM * gain * self.accepted + PROBING * math.sqrt(self.accepted), self.rate or 0
         if backlog := max([slot.backlog for slot in islice(self._slots, CYCLE + 1)]):
             rate = max(rate, min(before * min(room / STEADY_ROOM, GROWTH), MOST_GROWTH * rate))
+            if _is_clear(paced):
+                rate = max(rate, before * CLEAR_GROWTH)
         else:  # The callers set the pace, and the ebb should not hold them up.
             rate = max(rate / EBB, before)
+        if before:  # The refusals of a burst may not all have come.
+            rate = min(rate, max(4 * before, 100))
         backoff = 1 / (now - self._accepted_at + SLOT)  # With nothing accepted, each pause is as long as all before it.
         self.rate = max(rate, backoff, SLOWEST_RATE, backlog / BACKLOG_SECONDS)
 
@@ -157,7 +166,7 @@ def _room(flows: Iterable[Slot], luck: float) -> float:
     return (accepted / luck + 0.9 * 8) / (sent + 8)  # With a guess that is worth eight calls.
 
 
-def _sample(slots: Iterable[Slot], calls: int) -> tuple[int, int]:
+def _sample(slots: Iterable[Slot], calls: float) -> tuple[int, int]:
     """How many were sent and accepted, in the first slots that hold that many."""
     sent = accepted = 0
     for slot in slots:
@@ -184,6 +193,23 @@ def _accepted_rate(known: list[Slot], luck: float) -> float:
     # A slot of mostly refusals shows the capacity by itself, which may be far less than a second ago.
     is_saturated = latest.refused >= 10 and latest.accepted < 0.4 * luck * latest.sent
     return min(rate, 1.4 * (latest.accepted + 1) / SLOT) if is_saturated else rate
+
+
+def _is_clear(paced: list[Slot]) -> bool:
+    """Whether a whole cycle has passed with no refusal."""
+    sent, accepted = _sample(paced[:CYCLE], math.inf)
+    return len(paced) >= CYCLE and sent == accepted >= 4
+
+
+def _is_level(paced: list[Slot]) -> bool:
+    """Whether calls have waited all along, and as many were accepted of late as before. A slow rate takes longer."""
+    if len(paced) < STEADY_SLOTS:
+        return False
+    sample = paced[: max(len(_recent(paced)), STEADY_SLOTS)]
+    later, earlier = sample[: len(sample) // 2], sample[len(sample) // 2 :]
+    now, before = (sum([slot.accepted for slot in half]) for half in (later, earlier))
+    is_refusing = any(slot.refused for slot in later[:CYCLE])
+    return is_refusing and all(slot.backlog for slot in sample) and 0 < before / 2 <= now <= 1.5 * before
 
 
 def _usual_size(known: list[Slot]) -> float:

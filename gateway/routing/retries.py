@@ -1,5 +1,6 @@
 """When to try again, and where."""
 
+import math
 import random
 import time
 
@@ -39,6 +40,7 @@ class RetryBudget:
 class Failover:
     """One call's way through its targets: each in turn, then round again after a pause."""
 
+    _short: frozenset[Target] = frozenset()
     _refusals = 0
     """The 429s that it has waited out, which use up neither attempts nor the retry budget."""
 
@@ -68,6 +70,9 @@ class Failover:
         misplaced = misplaced or error.code == TOO_SLOW
         if not (misplaced and may_repeat and self.failure):
             self.failure = error
+        can_wait = any(each is not failed and each in self._short for each in self._targets)
+        if can_wait and may_repeat and (misplaced or error.retryable) and failed not in self._short:
+            return self.skip()  # It came here only for room, and goes back to waiting for that.
         self._failed += 1
         if not may_repeat or not (misplaced or error.retryable) or self._failed >= self._policy.attempts:
             return None
@@ -81,20 +86,22 @@ class Failover:
         """As `fail`. A paced target's queue does the waiting, but a call that it keeps refusing lets others by."""
         now, self.failure = time.monotonic(), shortage
         self._refusals += 1
+        self.note_short(self.target)
         rounds, tries = divmod(self._refusals, QUICK_RETRIES if is_paced else 1)
         pause = 0 if tries else self._backoff(rounds)
         self._ready_at[self.target] = now + (shortage.retry_after or 0) + pause
         return self._next(now)
 
-    def ready(self) -> list[Target]:
-        """The chosen target, then the others that could be tried now."""
-        now = time.monotonic()
-        others = [each for each in self._targets if max(each.cool_until, self._ready_at.get(each, 0)) <= now]
-        return [*dict.fromkeys([self.target, *others])]
+    def note_short(self, target: Target) -> None:
+        self._short |= {target}
 
-    def pause(self) -> float:
-        """Before the chosen target may be tried."""
-        return max(self._ready_at.get(self.target, 0) - time.monotonic(), 0)
+    def ready(self) -> tuple[list[Target], float]:
+        """The chosen target and the others that could be tried now; and the seconds until another could be."""
+        now = time.monotonic()
+        pauses = {each: max(each.cool_until, self._ready_at.get(each, 0)) - now for each in self._targets}
+        del pauses[self.target]
+        others = [each for each, pause in pauses.items() if pause <= 0]
+        return [self.target, *others], min([pause for pause in pauses.values() if pause > 0], default=math.inf)
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()

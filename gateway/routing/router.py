@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from adapters.catalog import Catalog, Model, plain_name
 from adapters.core import ApiError, Json, flatten, invalid, protection, validate
 from adapters.fronts.chat.shapes import SharedOptions
-from gateway.routing.retries import RetryBudget
+from gateway.routing.retries import BURST, RetryBudget
 from gateway.settings import Settings, SetupError
 from gateway.settings.routing import Alias, TargetSettings
 from gateway.vertex.targets import Target, vertex_origin
@@ -101,6 +101,8 @@ class Router:
             raise SetupError(f"profiles: {error}") from None
         self.project, self.locations = project, settings.locations
         self.aliases = {plain_name(name): alias for name, alias in settings.models.items()}
+        # All the retries of one request's calls must fit, or a blip would lose the whole of it.
+        self._embedding_retries = max(settings.embedding_concurrency * (settings.retries.attempts - 1), BURST)
         self._base_url = settings.vertex_base_url
         self._patterns = sorted((name for name in self.aliases if "*" in name), key=len, reverse=True)
         self._targets: WeakValueDictionary[tuple[object, ...], Target] = WeakValueDictionary()
@@ -145,7 +147,8 @@ class Router:
     def _own_route(self, name: str, key: str | None, alias: Alias, model: Model) -> Route:
         """Without its fallbacks."""
         tiers = list(self._tiers(model, alias))
-        route = Route(name, key or model.entry or "other", model, alias, tiers, defaults=_plain(alias.defaults))
+        budget = RetryBudget(self._embedding_retries if model.profile.kind == "embedding" else BURST)
+        route = Route(name, key or model.entry or "other", model, alias, tiers, budget, defaults=_plain(alias.defaults))
         return self.within(route, dict(route.defaults))
 
     def within(self, route: Route, body: Json) -> Route:

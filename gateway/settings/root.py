@@ -64,7 +64,7 @@ class Settings(Section):
     prices: dict[str, Price] = {}
     retries: Retries = Field(default_factory=Retries)
     embedding_concurrency: PositiveInt = 32
-    """The calls in flight for one embeddings request. All the retries of 12 fit into a route's reserve."""
+    """The calls in flight for one embeddings request."""
 
     # Checked before it is split too, as a placeholder may have a comma in it.
     api_keys: Annotated[list[Annotated[SecretStr, NoPlaceholder]], Commas, NoPlaceholder] = []

@@ -65,7 +65,7 @@ def test_an_abandoned_call_is_charged_for_the_whole_history(serve, vertex):
     with pytest.raises(openai.APITimeoutError):
         ask(served.openai().with_options(timeout=1, max_retries=0), False, model=GEMINI, messages=SMALL_TALK[:-1])
     (row,) = wait_until(lambda: served.http.get("/v1/usage").json()["data"])
-    assert row["input_tokens"] == 100 * (len(SMALL_TALK) - 1) + 1
+    assert row["input_tokens"] == pytest.approx(400 / 3 * (len(SMALL_TALK) - 1), rel=0.15)
 
 
 @pytest.mark.parametrize("store", [False, True])

@@ -137,7 +137,7 @@ def outcome(dialect, pieces):
         events += translation.close()
     except ApiError as error:
         events.append(error)
-    return re.sub(r"call_s?[0-9a-f]{32}", "call", repr(events)), translation.usage(estimate=False)
+    return re.sub(r"call_s?[0-9a-f]{32}", "call", repr(events)), translation.usage()
 
 
 CATALOG = Catalog()

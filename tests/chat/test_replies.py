@@ -15,7 +15,7 @@ from tests.support.wire import events_of, gemini, raw, sse
 
 START = {"type": "message_start", "message": {"content": [], "usage": {"input_tokens": 5, "output_tokens": 1}}}
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-EXHAUSTED = {"error": {"code": 429, "message": "Slow down", "status": "RESOURCE_EXHAUSTED"}}
+UNAVAILABLE = {"error": {"code": 503, "message": "Try later", "status": "UNAVAILABLE"}}
 both_modes = pytest.mark.parametrize("stream", [False, True])
 
 
@@ -146,8 +146,8 @@ def test_a_huge_event_is_copied_a_fixed_number_of_times():
 
 
 FAILURES = {
-    "event": (GEMINI, [gemini({"text": "a"})], [EXHAUSTED], 429),
-    "bare JSON": (GEMINI, [gemini({"text": "a"})], [json.dumps(EXHAUSTED, indent=2)], 429),
+    "event": (GEMINI, [gemini({"text": "a"})], [UNAVAILABLE], 503),
+    "bare JSON": (GEMINI, [gemini({"text": "a"})], [json.dumps(UNAVAILABLE, indent=2)], 503),
     "Claude's": (CLAUDE, list(block(0, {"type": "text", "text": "a"})), [START, "event: error\n", OVERLOADED], 529),
     "Gemini's EOF": (GEMINI, [gemini({"text": "a"})], [gemini()], 502),
     "Claude's EOF": (CLAUDE, list(block(0, {"type": "text", "text": "a"})), [START], 502),

@@ -17,6 +17,7 @@ STAGED = {
     "model_not_found": ("model_not_found", "model-garden?project=test-project"),
     "data_sharing": ("data_sharing_required", "Enable data sharing"),
     "zero_quota": ("zero_quota", "quotas?project=test-project"),
+    "daily_quota": ("daily_quota", "quotas?project=test-project"),
     "bad_token": ("upstream_authentication_failed", "gcloud auth application-default login"),
     "org_policy_structured_outputs": ("structured_outputs_denied", "vertexai.allowedPartnerModelFeatures"),
 }

@@ -150,8 +150,12 @@ def test_an_outage_is_not_amplified(serve, vertex):
     vertex.script({"status": 503, "times": None})
     gateway = serve()
     assert post(gateway, input=["text"] * 2048).status_code == 503
-    assert vertex.stats()["requests"] <= 12 * 5
-    assert gateway.parts.router.route(CONTENT).budget.spend()
+    assert vertex.stats()["requests"] <= 32 * 5
+
+
+def test_a_blip_does_not_lose_a_large_request(serve, vertex):
+    vertex.script({"status": 503, "stall": 0.1, "times": 96})
+    assert post(serve(), input=["text"] * 100).status_code == 200
 
 
 def test_calls_in_flight_are_bounded_and_end_when_the_client_leaves(serve, vertex):

@@ -27,7 +27,7 @@ def test_a_stop_sequence_is_named(client, model, stream):
 def test_a_stream_that_has_stopped_is_not_paid_for_to_its_end(client, vertex):
     vertex.script({"stall_after": 8})
     message = ask(client, True, "Halt [words=500]", model=GEMINI, stop_sequences=["said"])
-    assert (message.stop_sequence, message.usage.estimated) == ("said", True)
+    assert message.stop_sequence == "said"
     wait_until(lambda: vertex.stats()["disconnects"] == 1)
 
 

@@ -126,7 +126,7 @@ def test_a_failure_after_the_200(gateway, vertex, model, fault):
     ],
 )
 def test_a_failure_after_keep_alives(serve, vertex, fault, code):
-    gateway = serve(limits={"keep_alive_seconds": 0.02}, retries={"attempts": 1})
+    gateway = serve(limits={"keep_alive_seconds": 0.02}, retries={"attempts": 1, "deadline_seconds": 0.1})
     vertex.script({**fault, "stall": 0.2})
     events = events_of(post(gateway, model=GEMINI, input="Hi", stream=True).text)
     assert [event["type"] for event in events] == ["response.created", "response.in_progress", "response.failed"]

@@ -57,6 +57,7 @@ class Bucket:
     counts_tokens: bool = False
     refuses: float = 0
     refusal_seconds: float = 0.01
+    status: int = 429
     calls: int = 0
     admitted: int = 0
     _used: float = 0
@@ -84,7 +85,8 @@ class Replica:
         await asyncio.sleep(after)
         context, start = RequestContext("chat", Caller(caller, KeySettings.model_construct(weight=weight))), now()
         context.user = user
-        course = Course(context, self.route, [*self.route.targets], self.settings.retries, self.lanes)
+        failover = retries.Failover([*self.route.targets], self.settings.retries, self.route.budget)
+        course = Course(context, self.route, failover, self.lanes)
         try:
             while not await self._try(course, tokens):
                 pass
@@ -94,12 +96,12 @@ class Replica:
 
     async def _try(self, course, tokens):
         bill = SimpleNamespace(target=course.failover.target, pool="", size=3 * tokens, input_tokens=lambda: tokens)
-        if not (course.try_turn(bill) or await course.wait_for_turn(bill, takes_priority=False)):
+        if not (course.try_turn(bill) or await course.wait_for_turn(bill)):
             return False
-        course.note_sent()
+        course.note_sent(bill)
         bucket = self.buckets[bill.target]
         is_admitted = bucket.admits(tokens)
         await asyncio.sleep(self.reply_seconds if is_admitted else bucket.refusal_seconds)
         if not is_admitted:
-            await course.fail(bill, ApiError(429, "Busy", retryable=True), may_repeat=True, takes_priority=False)
+            await course.fail(bill, ApiError(bucket.status, "No", retryable=True), may_repeat=True, was_charged=False)
         return is_admitted

@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from gateway.auth.keys import Keyring
+from gateway.settings import Settings
 from tests.operations.watching import log_lines, measure
-from tests.spend.support import code, usage
+from tests.spend.support import code, key, keys, usage
 from tests.support.fronts import FRONTS, ending, post, question
 from tests.support.servers import CLAUDE, GEMINI, wait_until
-from tests.support.tasks import QUICK, create, listed
+from tests.support.tasks import QUICK, create, finished, listed
+from tests.support.wire import gemini, raw
 
 ALWAYS = {"times": None}
 TIER = "x-vertex-ai-llm-shared-request-type"
@@ -112,6 +115,41 @@ def test_a_drain_refuses_what_still_waits_and_buys_no_video(spawn, serve, vertex
     assert {row["cost"] for row in usage(after)["data"]} == {0}
 
 
+def test_a_video_that_waits_can_be_cancelled_and_a_crash_costs_nothing(spawn, serve, vertex, tmp_path):
+    settings = {"store": f"sqlite:///{tmp_path}/store.db", "tasks": QUICK}
+    doomed, other = spawn(**settings), serve(**settings)
+    vertex.capacity({"requests_per_second": 0})
+    with ThreadPoolExecutor() as pool:
+        for name in ("One", "Two"):
+            pool.submit(create, doomed, name, background=True)
+        first, second = wait_until(lambda: len(tasks := listed(other)) == 2 and tasks)
+        wait_until(lambda: other.http.post(f"/v1/tasks/{first['id']}/cancel").is_success)
+        wait_until(lambda: measure(doomed, "gateway_capacity_queue_length"))
+        doomed.process.kill()
+    assert (finished(other, first["id"])["status"], finished(other, second["id"])["status"]) == ("cancelled", "failed")
+    assert {row["cost"] for row in usage(other)["data"]} == {0}
+
+
+def test_a_key_that_is_revoked_loses_the_calls_that_wait(serve, vertex):
+    served = serve(keys=keys(ann={}))
+    vertex.capacity({"requests_per_second": 0})
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(served.chat, headers=key("ann"))
+        wait_until(lambda: waiting(served))
+        served.parts.keyring.keys = Keyring(Settings(keys=keys())).keys
+        assert asked.result().status_code == 401
+
+
+def test_a_refusal_inside_a_stream_is_waited_out_too(serve, vertex):
+    vertex.script({"status": 429, "error_after": 0, "times": 3})
+    assert (ending("chat", serve(retries={"attempts": 1}).chat(stream=True)), calls(vertex)) == ("stop", 4)
+
+
+def test_a_refusal_that_is_billed_uses_up_an_attempt(serve, vertex):
+    vertex.script({"status": 429, "error_after": 1, **ALWAYS})
+    assert (serve().chat(CLAUDE, stream=True).status_code, calls(vertex)) == (429, 5)
+
+
 def test_the_priority_tier_is_used_only_when_the_wait_would_be_long(serve, vertex):
     served = serve(models={GEMINI: {"priority_after_seconds": 0.3}}, retries={"deadline_seconds": 1})
     vertex.script({"status": 429})
@@ -120,7 +158,7 @@ def test_the_priority_tier_is_used_only_when_the_wait_would_be_long(serve, verte
     upgraded = served.chat()
     assert [each["headers"].get(TIER) for each in vertex.requests() if each["status"] == 200] == [None, "priority"]
     assert upgraded.json()["usage"]["cost"] == pytest.approx(1.8 * standard.json()["usage"]["cost"])
-    assert served.chat(service_tier="flex").status_code == 429  # The client's own choice stands.
+    assert crowd(2, lambda n: served.chat(service_tier=["flex", "default"][n]).status_code) == [429, 429]
 
 
 @pytest.fixture
@@ -144,12 +182,25 @@ def test_a_hedge_answers_for_a_hung_call_and_both_are_booked(hedging, vertex, st
 
 
 def test_a_slow_call_still_wins_if_its_hedge_fails_or_is_slower(hedging, vertex):
-    for fault in ({"status": 400}, {"stall": 60}):
+    for fault in ({"status": 429}, {"stall": 60}):
         vertex.script({"location": "global", "stall": 0.8}, {"location": "eu", **fault})
         reply = hedging.chat()
         assert (reply.status_code, reply.headers["x-gateway-location"]) == (200, "global")
         assert reply.json()["usage"]["completion_tokens"] < 100
     assert calls(vertex) == 4
+
+
+def test_a_hedge_with_no_money_does_not_end_the_reply(serve, vertex):
+    served = serve(models={GEMINI: {"hedge": True}}, keys=keys(ann={"daily_budget_usd": 0.6}))
+    for _ in range(10):
+        served.chat(headers=key("boss"))
+    dear = gemini({"text": "All"}, finish="STOP", usage={"promptTokenCount": 1_000_000})
+    vertex.script({"contains": "Slow", "stall": 1}, {"contains": "Dear", **raw(dear)})
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(served.chat, say="Slow", headers=key("ann"))
+        wait_until(lambda: calls(vertex) == 11)
+        served.chat(say="Dear", headers=key("ann"))
+        assert ending("chat", slow.result()) == "stop"
 
 
 def test_hedges_have_a_small_budget(hedging, vertex):

@@ -46,6 +46,8 @@ async def overload(seconds, *flows):
         pytest.param([{"rate": 25_000, "counts_tokens": True}], 1, MIXED, 0.3, id="in tokens"),
         pytest.param([{"rate": 25}], 3, [10], 0.3, id="replicas"),
         pytest.param([{"rate": 5}, {"rate": 20}], 1, [10], 0.3, id="regions"),
+        pytest.param([{"rate": 0}, {"rate": 25}], 1, [10], 0.3, id="one region refuses all"),
+        pytest.param([{"rate": 25}, {"rate": 0, "status": 503}], 1, [10], 0.3, id="one region is down"),
     ],
 )
 def test_a_burst_is_served_in_about_the_ideal_time(run, buckets, replicas, sizes, reply_seconds):
@@ -106,6 +108,29 @@ def test_capacity_is_shared_by_weight_and_size_however_many_users_a_caller_has(r
 
     first, second = run(scene)
     assert first / second == pytest.approx(ratio, rel=0.2)
+
+
+@pytest.mark.parametrize("who", ["caller", "user"])
+def test_many_who_ask_one_at_a_time_starve_neither_a_backlog_nor_each_other(run, who):
+    async def scene():
+        ask = Replica(Bucket(10)).ask
+        return await overload(60, (20, ask), *((1, partial(ask, **{who: f"Small {n}"})) for n in range(30)))
+
+    served = run(scene)
+    assert min(served) > 0.6 * sum(served) / len(served)
+
+
+@pytest.mark.parametrize(("before", "blip"), [(6, 2.5), (1000, 10)])
+def test_nobody_is_refused_because_of_a_shortage_that_has_passed(run, before, blip):
+    bucket = Bucket(1e6, refuses=1)
+
+    async def scene():
+        gateway = Replica(bucket)
+        asyncio.get_running_loop().call_later(blip, setattr, bucket, "refuses", 0)
+        starts = [blip * n / before for n in range(before)] + [blip + 0.5] * 400
+        return await asyncio.gather(*(gateway.ask(after=start) for start in starts))
+
+    assert percentile(run(scene), 0.999) < blip + 15
 
 
 def test_a_request_that_is_always_refused_does_not_hold_up_the_rest(run):

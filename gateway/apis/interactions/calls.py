@@ -13,7 +13,7 @@ from adapters.interactions.blobs import Blob, Scanner, base64_digits
 from adapters.planning import Recovery
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
-from gateway.apis.interactions.records import TaskRecord
+from gateway.apis.interactions.records import TaskRecord, TaskRecords, cancelled
 from gateway.apis.interactions.redaction import BILLED_TWICE, OUTCOME_UNKNOWN, UNKNOWN
 from gateway.pipeline import Attempt, Call, Unbilled
 from gateway.pipeline.call import Output
@@ -108,16 +108,33 @@ class Launch(Call[Json]):
     """A background create. It is held before it is stored, and its usage is counted when its task ends."""
 
     kinds = KINDS
+    task: TaskRecord
+    """Set once it is stored."""
 
-    def __init__(self, body: Json) -> None:
-        self._body = {name: value for name, value in body.items() if name != "stream"} | {"background": True}
+    def __init__(self, body: Json, records: TaskRecords) -> None:
+        self.body = {name: value for name, value in body.items() if name != "stream"} | {"background": True}
+        self.records = records
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[Json]:
-        attempt = Unbilled(Outbound(target.url(VERSION, "interactions"), self._body), self._read)
-        attempt.repeatable, attempt.is_billed = False, True
-        return attempt
+        return LaunchAttempt(Outbound(target.url(VERSION, "interactions"), self.body), self)
 
-    async def _read(self, reply: Reply) -> AsyncGenerator[Json]:
+
+class LaunchAttempt(Attempt[Json]):
+    """While its task waits for room, the task can be cancelled, and a crash costs nothing."""
+
+    repeatable = False
+
+    def __init__(self, outbound: Outbound, call: Launch) -> None:
+        self.outbound, self._call = outbound, call
+
+    async def commit(self) -> None:
+        if not await self._call.records.take_unsent(self._call.task):
+            raise cancelled(self._call.task)
+
+    async def note_refused(self) -> None:
+        await self._call.records.batch(self._call.records.mark_unsent(self._call.task))
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Json]:
         interaction = _interaction(await reply.read())
         if not interaction.get("id") or not isinstance(interaction["id"], str):
             raise bad_reply("Vertex AI's reply has no id.")

@@ -29,7 +29,7 @@ class IdempotencyLease:
     def __init__(self, tasks: Tasks, request: Request, create: CreateRequest) -> None:
         self._request = request
         self._create_request = create
-        self._launch = Launch(create.body)
+        self._launch = Launch(create.body, tasks.records)
         self._tasks = tasks
         self._records = self._tasks.records
         self._fingerprint = create.fingerprint()
@@ -153,7 +153,7 @@ class IdempotencyLease:
         try:
             task, put = records.write(task)
             estimate = Put(task.input_key, b"%d" % bill.input_tokens(), put.ttl)
-            writes = [put, estimate, *records.enlist(task), *records.hold(task.key), *slot]
+            writes = [put, estimate, records.mark_unsent(task), *records.enlist(task), *records.hold(task.key), *slot]
             if self._key:
                 lifetime = task.expires_at - task.created_at
                 writes.append(Put(self._key, f"{self._fingerprint} {task.id}".encode(), lifetime))

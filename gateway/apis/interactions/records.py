@@ -78,6 +78,11 @@ class TaskRecord:
         return f"input:{self.key}"
 
     @property
+    def unsent_key(self) -> str:
+        """Of a mark that it has while Vertex certainly has no create of it."""
+        return f"unsent:{self.key}"
+
+    @property
     def is_running(self) -> bool:
         return self.is_task and self.status not in SETTLED
 
@@ -114,6 +119,10 @@ def expired(record: TaskRecord) -> ApiError:
 def starting(task: TaskRecord) -> ApiError:
     message = f"{task.id} is still being sent to Vertex AI. Try again in a moment."
     return ApiError(409, message, "task_starting", retry_after=1)
+
+
+def cancelled(task: TaskRecord) -> ApiError:
+    return ApiError(400, f"{task.id} was ended before it was sent to Vertex AI.", "cancelled")
 
 
 def error_of(task: TaskRecord) -> ApiError:
@@ -153,6 +162,13 @@ class TaskRecords:
         if record and (record.is_task or not is_task):
             return record
         raise ApiError(404, f"This key has no task or interaction {record_id[:200]!r}.", "not_found", param)
+
+    def mark_unsent(self, task: TaskRecord) -> Put:
+        return Put(task.unsent_key, b"", DAY)
+
+    async def take_unsent(self, task: TaskRecord) -> bool:
+        """Whoever takes the mark may send the task, or end it as never sent."""
+        return bool((await self.batch(Delete(task.unsent_key)))[0])
 
     async def input_tokens(self, task: TaskRecord) -> int:
         return int((await self.batch(Get(task.input_key)))[0] or 0)

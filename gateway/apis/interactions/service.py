@@ -15,7 +15,7 @@ from adapters.interactions import protocol as interactions
 from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.placement import LOCATION, route_of
-from gateway.apis.interactions.records import DUE, TaskRecord, TaskRecords, error_of, expired, starting
+from gateway.apis.interactions.records import DUE, TaskRecord, TaskRecords, cancelled, error_of, expired, starting
 from gateway.auth.keys import ANONYMOUS, Caller
 from gateway.billing.ledger import NO_CHARGE
 from gateway.context import RequestContext
@@ -84,6 +84,7 @@ class Tasks:
         """Send the create of a task that is stored and held. Nothing else ever sends one."""
         lease = self.records.renewing(lambda: self.records.hold(task.key))
         self.launching.add(task.key)
+        call.task = task
         try:
             try:
                 accepted = await self.pipeline.complete(context, route, call)
@@ -161,6 +162,8 @@ class Tasks:
     async def poll(self, task: TaskRecord) -> TaskRecord:
         """Take a running task a step further. Its lease has lapsed, so no process is still creating it."""
         if task.upstream_id is None:
+            if await self.records.take_unsent(task):
+                return await self.fail(task, ApiError(503, "The gateway stopped before sending it.", "shutting_down"))
             error = calls.outcome_unknown("The gateway stopped while sending it.")
             return await self.fail(task, error, await self._estimate(task))
         try:
@@ -174,7 +177,10 @@ class Tasks:
         self, context: RequestContext, record: TaskRecord, keep: int = 0
     ) -> tuple[TaskRecord, Reading | None]:
         if record.upstream_id is None and record.is_running:
-            raise starting(record)
+            if not await self.records.take_unsent(record):
+                raise starting(record)
+            ending = self._finish(record, None, status="cancelled", error=_reason(cancelled(record)))
+            return await self.to_the_end(ending), None
         if record.status != "cancelled":
             if record.is_task and not record.is_running:
                 raise invalid(f"{record.id} cannot be cancelled: it is {record.status}.", None, "task_finished")
@@ -239,7 +245,7 @@ class Tasks:
         context = self._final_context(task, usage)
         while task.is_running and task.upstream_id == upstream_id:
             ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
-            operations: list[Operation] = [Unindex(DUE, task.key), Delete(task.input_key)]
+            operations: list[Operation] = [Unindex(DUE, task.key), Delete(task.input_key), Delete(task.unsent_key)]
             operations += self.ledger.release(task.caller, task.reserved, task.id)
             operations += self.pipeline.limiter.free_slot(task.caller, task.id)
             if task.cost is None:  # Or it was given up, charged its estimate, and then revived.

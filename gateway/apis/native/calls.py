@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from adapters.core import Json, dumps, read_payloads
 from adapters.embeddings import native
 from adapters.planning import Recovery
-from adapters.providers.gemini.passthrough import protected
+from adapters.providers.gemini.passthrough import protected, spellings
 from adapters.providers.meter import Meter
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
@@ -32,6 +32,9 @@ class GoogleCall(Call[bytes]):
     stream: bool = False
     protections_at: Callable[[Target], Json] | None = None
     """For Gemini's schema. Of an alias's defaults, only these apply."""
+
+    def __post_init__(self) -> None:
+        self.takes_priority = self.kinds == ("chat",) and not spellings(self.body, "serviceTier")
 
     async def prepare(self, target: Target, recovery: Recovery) -> Attempt[bytes]:
         body = protected(self.body, self.protections_at(target)) if self.protections_at else self.body
