@@ -83,15 +83,21 @@ class Ledger:
             is_unpriced=charge.cost is None and earlier.cost is not None,
             is_estimated=usage.estimated and not earlier.usage.estimated,
         )
-        self._add(context, target, counts, nanos(charge.least_cost))
+        account, now, journal = account_of(context, target), self.clock(), self._journal_for(context)
+        journal.add(*account.increments(int(now // DAY), counts, nanos(charge.least_cost)))
+        self._list(account, now, journal)
 
     def record(self, context: RequestContext) -> None:
         """Count a request that has ended, if it went to Vertex, under the model that was tried last."""
         if context.charged_elsewhere or context.target is None:
             return
-        self._add(context, context.target, _ONE_REQUEST)
+        account, now = account_of(context, context.target), self.clock()
+        day, journal = int(now // DAY), self._journal_for(context)
+        key, fields, _ = _places(account, day)
+        journal.add((key, {fields[0]: 1}, USAGE_TTL))
+        self._list(account, now, journal)
         if context.caller.settings.tokens_per_minute and context.usage:
-            name, tokens, now = context.caller.name, min(context.usage.total, MAX_COUNT), self.clock()
+            name, tokens = context.caller.name, min(context.usage.total, MAX_COUNT)
             self.at_once.add(windows.total(name, "tokens", tokens, now))
             self.soon.add(windows.split(name, "tokens", tokens, now))
 
@@ -150,16 +156,13 @@ class Ledger:
     async def close(self) -> None:
         await asyncio.gather(self.at_once.close(), self.soon.close())
 
-    def _add(self, context: RequestContext, target: Target, counts: Counts, spent: int = 0) -> None:
-        now, account = self.clock(), account_of(context, target)
-        day, journal = int(now // DAY), self.at_once if context.caller.settings.budgets else self.soon
-        journal.add(*account.increments(day, counts, spent))
+    def _journal_for(self, context: RequestContext) -> Journal:
+        return self.at_once if context.caller.settings.budgets else self.soon
+
+    def _list(self, account: Account, now: float, journal: Journal) -> None:
         if self._listed.get(account.caller) != (minute := int(now // 60)):  # Not daily: the store may lose its data.
             self._listed[account.caller] = minute
-            journal.mark(account.listing(day))
-
-
-_ONE_REQUEST = Counts(requests=1)
+            journal.mark(account.listing(int(now // DAY)))
 
 
 def account_of(context: RequestContext, target: Target) -> Account:

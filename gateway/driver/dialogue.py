@@ -21,6 +21,7 @@ from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.routing.router import MAX_NAME_LENGTH, Route, Router, model_name
 from gateway.vertex import Target
 
+_USER_FIELDS = frozenset({"safety_identifier", "user", "metadata"})
 Output = bytes | list[ChoiceEvent]
 """Claude's own bytes, or events for the front's writer."""
 
@@ -50,7 +51,8 @@ class Driver:
         """The body with its alias's defaults, and its route within the location that it asks for."""
         route = context.route = self.router.route(model_name(body))
         body = protection.under_google(flatten(body))
-        context.user = _end_user(body)
+        if not _USER_FIELDS.isdisjoint(body):
+            context.user = _end_user(body)
         if route.defaults:
             body = with_defaults(body, route.defaults)
         return body, self.router.within(route, body)

@@ -13,6 +13,7 @@ from gateway.billing.pricing import PriceBook
 from gateway.billing.subjects import nanos, subjects_of
 from gateway.context import Charge, RequestContext
 from gateway.pipeline.call import Attempt
+from gateway.routing.lanes import Lanes
 from gateway.vertex import Outbound, Target
 from gateway.vertex.client import TIER_HEADER, TYPE_HEADER
 
@@ -36,7 +37,13 @@ class Bill:
     """The answer to `question`."""
 
     def __init__(
-        self, context: RequestContext, target: Target, attempt: Attempt[Any], prices: PriceBook, written: int
+        self,
+        context: RequestContext,
+        target: Target,
+        attempt: Attempt[Any],
+        prices: PriceBook,
+        lanes: Lanes,
+        written: int,
     ) -> None:
         """The attempt's body must have been written, which took `written` bytes more of memory."""
         self.context, self.target, self.written = context, target, written
@@ -48,6 +55,7 @@ class Bill:
         is_dedicated = outbound.headers.get(TYPE_HEADER) == "dedicated"
         self.pool = "free" if not attempt.is_billed else "dedicated" if is_dedicated else self._tier or ""
         """The capacity that it draws on. Each is short, or not, by itself."""
+        self.lane = lanes.of(target, self.pool)
 
     def input_tokens(self) -> int:
         return self._forecast.estimate(None, Tally()).input

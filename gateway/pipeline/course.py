@@ -28,19 +28,17 @@ class Course:
         self, context: RequestContext, route: Route, failover: Failover, lanes: Lanes, *, takes_priority: bool = False
     ) -> None:
         self.context, self.route, self.failover, self._lanes = context, route, failover, lanes
-        self._since = asyncio.get_running_loop().time()
-        patience = route.alias.priority_after_seconds
-        self._priority_at = self._since + patience if takes_priority and patience is not None else math.inf
+        self._takes_priority = takes_priority
 
-    def at_its_tier(self, outbound: Outbound) -> Outbound:
-        if self.is_priority and self.failover.target.model.profile.family == "gemini":
+    def as_priority(self, outbound: Outbound) -> Outbound:
+        if self.failover.target.model.profile.family == "gemini":
             return replace(outbound, headers=outbound.headers | {TIER_HEADER: "priority"})
         return outbound
 
     def try_turn(self, bill: Bill) -> bool:
         """Take a turn at the bill's target, if that needs no wait."""
         has_turn, self._turn_at = self._turn_at is bill.target, None
-        lane = self._lanes.of(bill.target, bill.pool)
+        lane = bill.lane
         return has_turn or lane.pacer.rate is None or lane.try_turn(LEAST_SIZE + bill.input_tokens())
 
     async def wait_for_turn(self, bill: Bill) -> bool:
@@ -63,12 +61,12 @@ class Course:
         return target is bill.target
 
     def note_sent(self, bill: Bill) -> None:
-        lane = self._lanes.of(bill.target, bill.pool)
+        lane = bill.lane
         self._sent = lane.note_sent(LEAST_SIZE + (bill.input_tokens() if lane.pacer.rate else bill.size // 3))
 
     async def fail(self, bill: Bill, error: ApiError, *, may_repeat: bool, was_charged: bool) -> None:
         """Wait for the next attempt, or raise if there is to be none. Only what costs nothing is waited out."""
-        failover, lane = self.failover, self._lanes.of(bill.target, bill.pool)
+        failover, lane = self.failover, bill.lane
         if is_shortage(error):
             lane.note_refused(self._sent)
         if was_charged or not (may_repeat and is_shortage(error)):
@@ -100,7 +98,9 @@ class Course:
     ) -> Target | None:
         """None once another target could be tried too."""
         context, caller = self.context, self.context.caller
-        self._waiter = self._waiter or Waiter(caller.name, context.user, caller.settings.weight, self._since, size)
+        self._waiter = self._waiter or Waiter(
+            caller.name, context.user, caller.settings.weight, self.failover.started, size
+        )
         self._waiter.memory = 2 * bill.size
         self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), patience)
         context.begin_call()
@@ -112,9 +112,10 @@ class Course:
 
     def _patience(self, bill: Bill) -> float:
         """The seconds until it is to use the priority tier."""
-        if bill.pool or bill.target.model.profile.family != "gemini" or self._lanes.is_closed:
+        seconds, is_gemini = self.route.alias.priority_after_seconds, bill.target.model.profile.family == "gemini"
+        if seconds is None or not (self._takes_priority and is_gemini) or bill.pool or self._lanes.is_closed:
             return math.inf
-        return self._priority_at - asyncio.get_running_loop().time()
+        return seconds - self.failover.seconds_used()
 
     def _refusal(self, seconds: float) -> ApiError:
         """In Vertex's words, if it has refused this call."""

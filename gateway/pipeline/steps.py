@@ -184,7 +184,9 @@ class Pipeline:
                     async with aclosing(attempt.read(reply)) as outputs:
                         async for output in outputs:
                             if not delivered:
-                                await _begin_output(bill, timeout, race)
+                                if race:
+                                    await race.finish(bill)
+                                _begin_output(bill, timeout, race)
                                 delivered = True
                             yield output
                 abandoned = False
@@ -224,7 +226,8 @@ class Pipeline:
                 # A fallback that cannot take this request is no fault of the client's.
                 await course.pause(failover.skip(), failover.failure or refusal)
                 continue
-            attempt.outbound = course.at_its_tier(attempt.outbound)
+            if course.is_priority:
+                attempt.outbound = course.as_priority(attempt.outbound)
             if course.try_turn(bill := self._write(context, target, attempt)):
                 return bill
             if not may_wait:
@@ -243,13 +246,13 @@ class Pipeline:
         written = attempt.outbound.write()
         self.load.hold(context, written - context.reserved)
         context.reserved = 0
-        return Bill(context, target, attempt, self.prices, written)
+        return Bill(context, target, attempt, self.prices, self.lanes, written)
 
     async def _hold(self, bill: Bill, failover: Failover) -> None:
         context = bill.context
         if context.charged_elsewhere:
             await bill.attempt.commit()
-        else:
+        elif context.caller.settings.budgets:
             failover.postpone(await self.payments.hold(bill))
         if context.is_ending:
             self.payments.release(bill)
@@ -293,11 +296,10 @@ def _first_output_timeout(
     return asyncio.timeout(seconds) if seconds and attempt.repeatable and attempt.is_billed else _NO_TIMEOUT
 
 
-async def _begin_output(bill: Bill, timeout: asyncio.Timeout | None, race: Race | None) -> None:
+def _begin_output(bill: Bill, timeout: asyncio.Timeout | None, race: Race | None) -> None:
     if timeout and not timeout.expired():
         timeout.reschedule(None)
     if race:
-        await race.finish(bill)
         _attribute(bill)
     bill.target.succeed()
     bill.context.first_output = bill.context.first_output or time.monotonic()

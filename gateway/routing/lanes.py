@@ -6,7 +6,6 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from gateway.routing.fair_queue import Claim, FairQueue
@@ -55,10 +54,8 @@ class Waiter(Claim):
         self.leave(NoRoom(self.longest_wait() or UNKNOWN_WAIT))
 
 
-class Sent(NamedTuple):
-    size: int
-    slot: Slot
-    at: float
+Sent = tuple[int, Slot, float]
+"""A call's size, and the slot and the time in which it was sent."""
 
 
 class Lane:
@@ -87,11 +84,11 @@ class Lane:
         self._timer = self._timer or self._loop.call_later(0, self._serve)
 
     def note_sent(self, size: int) -> Sent:
-        return Sent(size, self.pacer.note_sent(now := self._now(), size), now)
+        return size, self.pacer.note_sent(now := self._now(), size), now
 
     def note_refused(self, sent: Sent) -> None:
-        now = self._now()
-        self.pacer.note_refused(now, sent.size, sent.slot, now - sent.at)
+        now, (size, slot, sent_at) = self._now(), sent
+        self.pacer.note_refused(now, size, slot, now - sent_at)
 
     def accepted_rate(self) -> float:
         """Zero unless it is short."""

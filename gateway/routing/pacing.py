@@ -18,9 +18,8 @@ EBB = 0.45
 HISTORY = 10 * CYCLE
 STEADY_SLOTS = 2 * CYCLE
 
-# Pacing starts with this many refusals, and this share of the calls, in CALM_SECONDS.
-START_REFUSALS = 5
-START_SHARE = 0.15
+SHORTAGES = ((5, 0.5), (20, 0.15))
+"""Pacing starts with so many refusals, and that share of the calls, in CALM_SECONDS."""
 CALM_SECONDS = 2
 
 HEADROOM = 1.1
@@ -125,8 +124,8 @@ class Pacer:
     def _is_refusing(self, now: float) -> bool:
         start = now - CALM_SECONDS - self._refusal_seconds
         recent = [slot for slot in self._slots if (slot.number + 1) * SLOT > start]
-        refused = sum([slot.refused for slot in recent])
-        return refused >= max(START_REFUSALS, START_SHARE * sum([slot.sent for slot in recent]))
+        sent, accepted = _sample(recent, math.inf)
+        return any(sent - accepted >= max(refusals, share * sent) for refusals, share in SHORTAGES)
 
     def _learn(self, now: float) -> None:
         """From the slots whose refusals have had time to come. So it need not wait for slow replies."""
@@ -136,7 +135,7 @@ class Pacer:
         luck = _luck(slot for slot in paced if slot.is_ebb)
         room = _room((slot for slot in paced if not slot.is_ebb), luck)
         self.accepted, self._usual_size = _accepted_rate(known, luck), _usual_size(known)
-        self.is_steady = room < STEADY_ROOM and _is_level(paced)
+        self.is_steady = _is_level(paced) and (self.is_steady or room < STEADY_ROOM)
         if known and known[0].accepted:
             self._accepted_at = now
 
@@ -209,7 +208,7 @@ def _is_level(paced: list[Slot]) -> bool:
     later, earlier = sample[: len(sample) // 2], sample[len(sample) // 2 :]
     now, before = (sum([slot.accepted for slot in half]) for half in (later, earlier))
     is_refusing = any(slot.refused for slot in later[:CYCLE])
-    return is_refusing and all(slot.backlog for slot in sample) and 0 < before / 2 <= now <= 1.5 * before
+    return is_refusing and all(slot.backlog for slot in sample) and 0 < before / 2 <= now <= 1.5 * before + 2
 
 
 def _usual_size(known: list[Slot]) -> float:

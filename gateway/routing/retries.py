@@ -45,7 +45,7 @@ class Failover:
     """The 429s that it has waited out, which use up neither attempts nor the retry budget."""
 
     def __init__(self, targets: list[Target], policy: Retries, budget: RetryBudget) -> None:
-        now = time.monotonic()
+        self.started = now = time.monotonic()
         self._targets = targets
         self._policy = policy
         self._budget = budget
@@ -102,6 +102,9 @@ class Failover:
         del pauses[self.target]
         others = [each for each, pause in pauses.items() if pause <= 0]
         return [self.target, *others], min([pause for pause in pauses.values() if pause > 0], default=math.inf)
+
+    def seconds_used(self) -> float:
+        return self._policy.deadline_seconds - self.seconds_left()
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()

@@ -45,7 +45,10 @@ class Outbound:
         """
         if self.body is None:
             return 0
-        self.outline = self.body | dict.fromkeys(self.body.keys() & self.inert)
+        self.outline = self.body.copy()
+        for name in self.inert:
+            if name in self.outline:
+                self.outline[name] = None
         self.body, self.content = None, dumps(self.body)
         return len(self.content)
 

@@ -96,6 +96,7 @@ class Replica:
 
     async def _try(self, course, tokens):
         bill = SimpleNamespace(target=course.failover.target, pool="", size=3 * tokens, input_tokens=lambda: tokens)
+        bill.lane = self.lanes.of(bill.target, bill.pool)
         if not (course.try_turn(bill) or await course.wait_for_turn(bill)):
             return False
         course.note_sent(bill)

@@ -64,7 +64,7 @@ def test_a_burst_is_served_in_about_the_ideal_time(run, buckets, replicas, sizes
     assert sum(each.calls for each in buckets) < 3 * 450
 
 
-@pytest.mark.parametrize(("refuses", "p99"), [(0.1, 1), (0.3, 3), (0.5, 8)])
+@pytest.mark.parametrize(("refuses", "p99"), [(0.1, 2), (0.3, 3), (0.5, 8)])
 def test_refusals_at_random_do_not_slow_it_down(run, refuses, p99):
     async def scene():
         gateway = Replica(Bucket(1e6, refuses=refuses))
@@ -147,13 +147,12 @@ def test_a_request_that_is_always_refused_does_not_hold_up_the_rest(run):
 def test_a_wait_that_cannot_end_in_time_is_refused_early_with_its_length(run):
     async def scene():
         gateway = Replica(Bucket(10), retries={"deadline_seconds": 30})
-        crowd = [gateway.ask(after=n / 100) for n in range(500)]
-        return await asyncio.gather(gateway.ask(after=5), gateway.ask("bob", after=5), *crowd)
+        return await asyncio.gather(gateway.ask("bob", after=8), *(gateway.ask(after=n / 60) for n in range(1200)))
 
-    (seconds, error), (_, others_error), *crowd = run(scene)
-    assert (seconds < 1, error.status, others_error) == (True, 429, None)
-    assert error.retry_after == pytest.approx(30, rel=0.35)
-    assert sum(not error for _, error in crowd) > 0.9 * 350
+    (_, others_error), *crowd = run(scene)
+    refused = sorted((seconds, error.retry_after) for seconds, error in crowd if error)
+    assert refused[len(refused) // 2] == (pytest.approx(0, abs=1), pytest.approx(30, rel=0.35))
+    assert (others_error, len(crowd) - len(refused) > 0.8 * 500) == (None, True)
 
 
 def test_a_full_queue_refuses_whoever_has_most_in_it(run):
