@@ -66,13 +66,18 @@ class Race:
         if bill in self._sent_at:
             self._hedges.seconds_of(bill).append(time.monotonic() - self._sent_at[bill])
 
-    def run(self, targets: list[Target], run: Callable[..., AsyncGenerator[Output]]) -> AsyncGenerator[Output]:
+    def run(
+        self,
+        first: AsyncGenerator[Output],
+        second: Callable[[list[Target]], AsyncGenerator[Output]],
+        targets: list[Target],
+    ) -> AsyncGenerator[Output]:
         async def hedge() -> AsyncGenerator[Output]:
-            async with aclosing(run([await self._hedge_target(targets)], self, is_hedge=True)) as outputs:
+            async with aclosing(second([await self._hedge_target(targets)])) as outputs:
                 async for output in outputs:
                     yield output
 
-        return parallel.race(run([*targets], self), hedge())
+        return parallel.race(first, hedge())
 
     async def _hedge_target(self, targets: list[Target]) -> Target:
         """Waits until a hedge is due. It goes to the same model, elsewhere if possible, and never joins a queue."""
