@@ -28,9 +28,12 @@ STORES = ("sqlite", "redis")
 CREATE = "/v1beta/interactions"
 VIDEO_TOKENS = 4 * 5792
 """Of one of the emulator's videos. The few words that come with it are lost in the division."""
-OUTCOME_UNKNOWN = 424
+ESTIMATED_VIDEOS = 2
+"""A task whose outcome is unknown is charged for eight seconds."""
+OUTCOME_UNKNOWN, NEVER_SENT = 424, 503
 CRASH_SETTINGS = {
     "tasks": {"poll_seconds": 0.2, "lease_seconds": 3},
+    "limits": {"lease_seconds": 2},
     "keys": {"bench": caller(KEY, daily_budget_usd=1000)},
 }
 
@@ -44,7 +47,7 @@ class Step:
     """The count that shows the tasks to be there."""
     video_seconds: int = 0
     hold: Json | None = None
-    """The emulator's rule that keeps them there."""
+    """The emulator's rule that keeps them there. One with no `times` ends at the kill."""
 
 
 def stat(name: str) -> Callable[[Trial, Client], Awaitable[int]]:
@@ -64,7 +67,7 @@ async def polls(trial: Trial, _: Client) -> int:
 
 STEPS = {
     "arriving": Step(stat("interactions_created"), TASKS // 2, video_seconds=3),
-    "stored, not created": Step(stat("requests"), TASKS, hold={"status": 429, "retry_after": 25, "times": TASKS}),
+    "stored, not created": Step(having("queued"), TASKS, hold={"status": 429}),
     "created, id not stored": Step(stat("interactions_created"), TASKS, hold={"stall": 60, "times": TASKS}),
     "running": Step(having("in_progress"), TASKS, video_seconds=6),
     "result being fetched": Step(polls, 30, hold={"path": "interactions/", "stall": 60, "times": 30}),
@@ -88,7 +91,9 @@ async def crash_at(trial: Trial, store: str, step: Step, title: str) -> None:
         await asyncio.sleep(number * 0.005)  # So that a kill can find some accepted, some in flight and some unsent.
         try:
             async with client.send(CREATE, video(f"{number} [seconds={step.video_seconds}]", number % 2 == 1)) as reply:
-                return reply.status, await reply.json()
+                if reply.status != NEVER_SENT:
+                    return reply.status, await reply.json()
+            return await order(client, number)
         except aiohttp.ClientError:
             return None
 
@@ -98,26 +103,34 @@ async def crash_at(trial: Trial, store: str, step: Step, title: str) -> None:
     async def have_ended() -> bool:
         return not await having("queued", "in_progress")(trial, client)
 
+    async def holds_nothing() -> bool:
+        return not (await client.json("/v1/usage"))["budgets"][0]["reserved"]
+
     await trial.script(*[step.hold] if step.hold else [])
     async with trial.gateway(store=store, **CRASH_SETTINGS) as (server, client):
         orders = asyncio.gather(*(order(client, number) for number in range(TASKS)))
         await wait_for(is_time, "the tasks to reach the step")
         server.kill()
         first = await orders
+    if step.hold and "times" not in step.hold:
+        await trial.script()
     async with trial.gateway(store=store, **CRASH_SETTINGS) as (_, client):
         again = await asyncio.gather(*(order(client, number) for number, answer in enumerate(first) if not answer))
         await wait_for(have_ended, "the tasks to end")
-        done = {task["id"] for task in await listed(client) if task["status"] == "completed"}
+        tasks = await listed(client)
+        done = {task["id"] for task in tasks if task["status"] == "completed"}
+        await eventually(holds_nothing, 5)  # The killed process's own holds last as long as its lease.
         usage = await client.json("/v1/usage")
 
     answers = [*filter(None, first + again)]
     given = {body["id"] for status, body in answers if status == 200}
     unknown = sum(status == OUTCOME_UNKNOWN for status, _ in answers)
     tokens, requests = (sum(row[column] for row in usage["data"]) for column in ("output_tokens", "requests"))
+    charged = len(done) + ESTIMATED_VIDEOS * unknown
     faults = {
         "lost": len(given - done) + TASKS - len(given) - unknown,
         "created twice": sum(count > 1 for count in (await trial.stat("interactions_by_input")).values()),
-        "miscounted": abs(tokens // VIDEO_TOKENS - len(done)) + abs(requests - len(done)),
+        "miscounted": abs(tokens // VIDEO_TOKENS - charged) + abs(requests - len(tasks)),
         "still reserved": usage["budgets"][0]["reserved"],
     }
     figures = {"answered before": TASKS - len(again), "completed": len(done), "unknown": unknown, **faults}
