@@ -16,6 +16,7 @@ from gateway.vertex.targets import Target
 BURST_SECONDS = 0.1
 UNPACED = 1e6
 HOPE_HALF_LIFE = 10
+LEAST_HOPE = 0.001
 UNKNOWN_WAIT = 5
 """The `Retry-After` when nothing tells how long a shortage will last."""
 
@@ -64,7 +65,7 @@ class Lane:
     def __init__(self, limits: Limits) -> None:
         self.pacer, self.queue = Pacer(), FairQueue[Waiter]()
         self.memory = 0
-        self.hope = 1e-3
+        self.hope = LEAST_HOPE
         """The best rate of late. Waits are foretold from it, so that a dip refuses nobody."""
         # The rest of the worker is for the models that have room.
         self._most_waiters, self._most_memory = limits.requests_in_flight / 2, limits.in_flight_mb * 2**20 / 4
@@ -122,7 +123,7 @@ class Lane:
         """Refuse the calls that the queue has no room for, and those that cannot go before their deadline."""
         queue, fading = self.queue, 0.5 ** ((now - self._reviewed_at) / HOPE_HALF_LIFE)
         is_settled = now > self.pacer.since + STEADY_SLOTS * SLOT  # At first, Vertex accepts all that it had saved up.
-        self.hope, self._reviewed_at = max(self.hope * fading * is_settled, self.pacer.accepted, 1e-3), now
+        self.hope, self._reviewed_at = max(self.hope * fading * is_settled, self.pacer.accepted, LEAST_HOPE), now
         while queue.length:
             last = queue.last()
             is_full = queue.length > self._most_waiters or (queue.length > 1 and self.memory > self._most_memory)

@@ -108,9 +108,9 @@ def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, 
     def traffic():
         gateway.chat(CLAUDE, stream=True)
         gateway.chat("gemini-99-unpriced")
-        for status in (429, 503, 401):
+        for status, model in ((429, "gemini-3.5-flash"), (503, GEMINI), (401, GEMINI)):
             vertex.script({"status": status, "times": None})
-            gateway.chat()
+            gateway.chat(model)
             vertex.reset()
         vertex.script({"stall_after": 1})
         with open_stream(gateway.url, "[words=200]") as abandoned:
