@@ -1,8 +1,10 @@
 """Waiting for room, hedging and moving on, through the server."""
 
+import sqlite3
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
@@ -19,6 +21,8 @@ from tests.support.wire import gemini, raw
 ALWAYS = {"times": None}
 TIER = "x-vertex-ai-llm-shared-request-type"
 HAIKU = "claude-haiku-4-5"
+NO_BACKOFF = {"backoff_seconds": 1e-9}
+"""So that a lone call does all its waiting in the queue, where a test can see it."""
 
 
 def crowd(count, ask):
@@ -57,7 +61,7 @@ def test_a_burst_on_every_route_waits_and_says_so(spawn, vertex):
 
 
 def test_waiting_streams_get_keep_alives_and_a_client_that_leaves_gives_up_its_place(serve, vertex):
-    served = serve(limits={"keep_alive_seconds": 0.05})
+    served = serve(limits={"keep_alive_seconds": 0.05}, retries=NO_BACKOFF)
     vertex.capacity({"requests_per_second": 0})
     with served.http.stream("POST", "/v1/chat/completions", json=question("chat", GEMINI, stream=True)) as stream:
         lines = stream.iter_lines()
@@ -92,7 +96,7 @@ def test_a_fallback_with_room_comes_before_waiting(serve, vertex):
 
 
 def test_one_pools_shortage_is_not_anothers(serve, vertex):
-    served = serve(retries={"deadline_seconds": 2})
+    served = serve(retries={"deadline_seconds": 2, **NO_BACKOFF})
     vertex.script({"contains": "Cheap", "status": 429, **ALWAYS})
     with ThreadPoolExecutor() as pool:
         for _ in range(3):
@@ -103,7 +107,7 @@ def test_one_pools_shortage_is_not_anothers(serve, vertex):
 
 def test_a_drain_refuses_what_still_waits_and_buys_no_video(spawn, serve, vertex, tmp_path):
     store = f"sqlite:///{tmp_path}/store.db"
-    served = spawn(store=store, limits={"drain_seconds": 0.3})
+    served = spawn(store=store, limits={"drain_seconds": 0.3}, retries=NO_BACKOFF)
     vertex.capacity({"requests_per_second": 0})
     with ThreadPoolExecutor() as pool:
         asked = [pool.submit(served.chat), pool.submit(create, served, background=True)]
@@ -118,20 +122,21 @@ def test_a_drain_refuses_what_still_waits_and_buys_no_video(spawn, serve, vertex
 def test_a_video_that_waits_can_be_cancelled_and_a_crash_costs_nothing(spawn, serve, vertex, tmp_path):
     settings = {"store": f"sqlite:///{tmp_path}/store.db", "tasks": QUICK}
     doomed, other = spawn(**settings), serve(**settings)
-    vertex.capacity({"requests_per_second": 0})
-    with ThreadPoolExecutor() as pool:
+    vertex.script({"status": 429, "retry_after": 25, **ALWAYS})
+    marks = "SELECT count(*) FROM entries WHERE key LIKE 'unsent:%'"
+    with ThreadPoolExecutor() as pool, closing(sqlite3.connect(tmp_path / "store.db")) as store:
         for name in ("One", "Two"):
             pool.submit(create, doomed, name, background=True)
-        first, second = wait_until(lambda: len(tasks := listed(other)) == 2 and tasks)
-        wait_until(lambda: other.http.post(f"/v1/tasks/{first['id']}/cancel").is_success)
-        wait_until(lambda: measure(doomed, "gateway_capacity_queue_length"))
+        wait_until(lambda: calls(vertex) == 2 and store.execute(marks).fetchall() == [(2,)])
+        first, second = listed(other)
+        assert other.http.post(f"/v1/tasks/{first['id']}/cancel").is_success
         doomed.process.kill()
     assert (finished(other, first["id"])["status"], finished(other, second["id"])["status"]) == ("cancelled", "failed")
     assert {row["cost"] for row in usage(other)["data"]} == {0}
 
 
 def test_a_key_that_is_revoked_loses_the_calls_that_wait(serve, vertex):
-    served = serve(keys=keys(ann={}))
+    served = serve(keys=keys(ann={}), retries=NO_BACKOFF)
     vertex.capacity({"requests_per_second": 0})
     with ThreadPoolExecutor() as pool:
         asked = pool.submit(served.chat, headers=key("ann"))
