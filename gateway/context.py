@@ -118,6 +118,15 @@ class RequestContext:
         return self._waited + time.monotonic() if self._calls_waiting else self._waited
 
     @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """For time that is not the gateway's own overhead."""
+        self.begin_call()
+        try:
+            yield
+        finally:
+            self.end_call()
+
+    @contextmanager
     def waiting_for_room(self) -> Iterator[None]:
         self._calls_waiting += 1
         if self._calls_waiting == 1:

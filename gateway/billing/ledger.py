@@ -50,7 +50,7 @@ class Account(NamedTuple):
     model: str
     subjects: tuple[str, ...]
 
-    def increments(self, day: int, counts: Counts, spent: int = 0) -> list[Increment]:
+    def increments(self, day: int, counts: Counts, spent: int) -> list[Increment]:
         """Spend is kept for every subject, so that a new budget starts from what has been spent."""
         key, fields, spend_keys = _places(self, day)
         increments: list[Increment] = [(key, dict(compress(zip(fields, counts, strict=True), counts)), USAGE_TTL)]

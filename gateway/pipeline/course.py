@@ -87,11 +87,8 @@ class Course:
         if seconds is None:
             raise failure
         if seconds:
-            self.context.begin_call()
-            try:
+            with self.context.waiting():
                 await asyncio.sleep(seconds)
-            finally:
-                self.context.end_call()
 
     async def _queue(
         self, bill: Bill, size: int, targets: list[Target], until_more: float, patience: float
@@ -103,12 +100,8 @@ class Course:
         )
         self._waiter.memory = 2 * bill.size
         self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), patience)
-        context.begin_call()
-        try:
-            with context.waiting_for_room():
-                return await self._lanes.wait(self._waiter, targets, bill.pool, until_more)
-        finally:
-            context.end_call()
+        with context.waiting(), context.waiting_for_room():
+            return await self._lanes.wait(self._waiter, targets, bill.pool, until_more)
 
     def _patience(self, bill: Bill) -> float:
         """The seconds until it is to use the priority tier."""

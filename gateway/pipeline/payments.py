@@ -56,9 +56,8 @@ class Payments:
         """It waits only for a call that was cancelled."""
         context = bill.context
         try:
-            if cancelled and (
-                delivered or not context.first_output
-            ):  # The loser of a hedge must not hold up the reply.
+            # The loser of a hedge must not hold up the reply.
+            if cancelled and (delivered or not context.first_output):
                 await self._count_input(bill)
         finally:
             self.release(bill)
