@@ -9,12 +9,14 @@ from pathlib import Path
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
+from gateway.apis.capacity.routes import CapacityApi
 from gateway.apis.chat.routes import ChatApi
 from gateway.apis.completions.routes import CompletionsApi
 from gateway.apis.console.routes import ConsoleApi
 from gateway.apis.embeddings.routes import EmbeddingsApi
 from gateway.apis.explain.routes import ExplainApi
 from gateway.apis.health.routes import HealthApi
+from gateway.apis.images.routes import ImagesApi
 from gateway.apis.interactions.poller import Poller
 from gateway.apis.interactions.routes import InteractionsApi
 from gateway.apis.interactions.service import Tasks
@@ -24,9 +26,13 @@ from gateway.apis.messages.routes import MessagesApi
 from gateway.apis.models.routes import ModelsApi
 from gateway.apis.native.routes import NativeApi
 from gateway.apis.requests.routes import RequestsApi
+from gateway.apis.rerank.routes import RerankApi
 from gateway.apis.responses.archive import StoredResponses
 from gateway.apis.responses.routes import ResponsesApi
+from gateway.apis.speech.routes import SpeechApi
+from gateway.apis.transcriptions.routes import TranscriptionsApi
 from gateway.apis.usage.routes import UsageApi
+from gateway.http import Endpoint
 from gateway.http.application import Application
 from gateway.services import Services
 from gateway.settings import Source
@@ -47,7 +53,7 @@ def create_app(services: Services | None = None) -> Application:
         services = Services(Source(Path(file) if file else None))
     settings, router, pipeline = services.settings, services.router, services.pipeline
     tasks = Tasks(settings.tasks, services.store, router, pipeline, services.metrics.task_finished)
-    fronts = conversation_apis(services)
+    fronts, media = conversation_apis(services), media_endpoints(services)
     apis = (  # Paths with parameters are tried in order, so the busiest come first.
         *fronts.values(),
         NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
@@ -57,8 +63,9 @@ def create_app(services: Services | None = None) -> Application:
         ModelsApi(router),
         UsageApi(services.store, services.ledger, services.keyring, router),
         RequestsApi(services.history, services.captures, services.keyring),
+        CapacityApi(router, services.lanes),
         KeysApi(services.keyring, services.stored_keys),
-        ExplainApi(services.driver, fronts),
+        ExplainApi(services.driver, fronts, media),
         _health_api(services),
         ConsoleApi(),
     )
@@ -69,7 +76,7 @@ def create_app(services: Services | None = None) -> Application:
             async with services.running(), Poller(tasks).running():
                 yield
 
-    app = Application(services.lifecycle, [endpoint for api in apis for endpoint in api.endpoints()], lifespan)
+    app = Application(services.lifecycle, [*(each for api in apis for each in api.endpoints()), *media], lifespan)
     if origins := settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -88,6 +95,12 @@ def create_operations_app(services: Services) -> Application:
 
 def _health_api(services: Services) -> HealthApi:
     return HealthApi(services.load, services.metrics, services.ledger, services.keyring)
+
+
+def media_endpoints(services: Services) -> list[Endpoint]:
+    parts = services.router, services.pipeline, services.settings.labels
+    apis = ImagesApi(*parts), SpeechApi(*parts), TranscriptionsApi(*parts), RerankApi(*parts)
+    return [endpoint for api in apis for endpoint in api.endpoints()]
 
 
 def conversation_apis(services: Services) -> dict[str, ChatApi | ResponsesApi | MessagesApi | CompletionsApi]:

@@ -151,11 +151,23 @@ models:
     json_object: false
     cached_content: false
     flex: false
+    image_sizes: {1K: 1120, 2K: 1680, 4K: 3780}
   gemini-nano-banana-2.1: {like: .gemini-image, sampling: {}}
-  gemini-3.1-flash-image: {like: .gemini-image, flex: true, locations: null}
+  gemini-3.1-flash-image:
+    {like: .gemini-image, flex: true, locations: null, image_sizes: {"512": 747, 1K: 1120, 2K: 1680, 4K: 2520}}
   gemini-3.1-flash-lite-image:
-    {like: .gemini-image, context_window: 65536, max_output: 4096, web_search: false, flex: true}
-  gemini-3-pro-image: {like: .gemini-image, context_window: 65536, efforts: [high], flex: true}
+    like: .gemini-image
+    context_window: 65536
+    max_output: 4096
+    web_search: false
+    flex: true
+    image_sizes: {1K: 1120}
+  gemini-3-pro-image:
+    like: .gemini-image
+    context_window: 65536
+    efforts: [high]
+    flex: true
+    image_sizes: {1K: 1120, 2K: 1120, 4K: 2000}
 
   .gemini-speech:
     family: gemini
@@ -166,7 +178,7 @@ models:
     json_object: false
   gemini-3.8-flash-tts: {like: .gemini-speech, context_window: 8192, max_output: 16384, outputs: [audio]}
   gemini-3.8-flash-lite-tts: {like: gemini-3.8-flash-tts}
-  gemini-3.5-transcribe: {like: .gemini-speech, media: [audio/*]}
+  gemini-3.5-transcribe: {like: .gemini-speech, media: [audio/*], transcribes_seconds: 900}
 
   .claude-3:
     family: claude

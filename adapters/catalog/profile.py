@@ -54,6 +54,10 @@ class Profile(BaseModel):
     """`detail` can be set for each part (Gemini 3 and later)."""
     outputs: tuple[str, ...] = ("text",)
     """Of `text`, `image`, `audio` and `video`."""
+    image_sizes: dict[str, PositiveInt] = {}
+    """The values of `imageSize` that it draws at, from the smallest, with the output tokens of one image."""
+    transcribes_seconds: PositiveInt | None = None
+    """It takes `audioTranscriptionConfig`, and audio of at most this length."""
 
     sampling: dict[Knob, tuple[float, float]] = {}
     """The knobs that have an effect, with their ranges. Others are ignored or refused upstream."""

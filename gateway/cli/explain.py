@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import orjson
 import typer
@@ -17,14 +17,24 @@ from gateway.cli.terminal import aligned, print_json, say
 from gateway.settings import SetupError, Source
 
 _LONG_BASE64 = re.compile(r'(?<=[",])[A-Za-z0-9+/_=-]{200,}(?=")')
-_ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+_ROUTES = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "completions": "/v1/completions",
+    "images": "/v1/images/generations",
+    "image_edits": "/v1/images/edits",
+    "speech": "/v1/audio/speech",
+    "transcriptions": "/v1/audio/transcriptions",
+    "rerank": "/v1/rerank",
+}
 
 
 def explain(
     request: Annotated[str, typer.Argument(help="A request in JSON, or - for standard input.")],
     api: Annotated[
-        Literal["chat", "responses", "messages"] | None,
-        typer.Option(help="The API that it is written for. Without this, its fields decide."),
+        str | None,
+        typer.Option(help=f"The API that it is written for: {', '.join(_ROUTES)}. Without this, its fields decide."),
     ] = None,
     config: Config = None,
     as_json: AsJson = False,
@@ -66,7 +76,7 @@ def _read(name: str) -> Json:
 
 async def _explain(body: Json, api: str | None, source: Source) -> Json:
     from gateway.apis.explain.routes import ExplainApi
-    from gateway.app import conversation_apis
+    from gateway.app import conversation_apis, media_endpoints
     from gateway.auth.callers import LOCAL
     from gateway.context import RequestContext
     from gateway.services import private_services
@@ -77,7 +87,8 @@ async def _explain(body: Json, api: str | None, source: Source) -> Json:
         source.with_flags({"access_token": "none"}), Credentials("none", "PROJECT")
     ) as services:
         try:
-            explanation = await ExplainApi(services.driver, conversation_apis(services)).explain(context, body, api)
+            explainer = ExplainApi(services.driver, conversation_apis(services), media_endpoints(services))
+            explanation = await explainer.explain(context, body, api)
         except ApiError as error:
             if error.code not in ("previous_response_not_found", "not_found"):
                 raise

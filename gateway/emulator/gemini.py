@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from gateway.emulator import author, gemini_checks, media, models, proto, signing
+from gateway.emulator import author, gemini_checks, images, media, models, proto, signing
 from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.models import Gemini, Open
@@ -40,7 +40,7 @@ def serve(exchange: Exchange) -> Answer:
     if exchange.rule.failure == "malformed_call":
         reply = Reply(thinking=reply.thinking)
     ending = _ending(exchange, body, prompt, reply)
-    parts, produced = _parts(exchange, body, model, reply)
+    parts, produced = _parts(exchange, body, model, reply, ending)
     copies = body.get("generationConfig", {}).get("candidateCount", 1)
     usage = _usage(body, counts, Counter({k: v * copies for k, v in produced.items()}), reply)
     usage["trafficType"] = traffic_type(exchange, model)
@@ -196,7 +196,9 @@ def _logprobs(text: str, top: int) -> Json:
     return result
 
 
-def _parts(exchange: Exchange, body: Json, model: Gemini, reply: Reply) -> tuple[list[Json], Counter[str]]:
+def _parts(
+    exchange: Exchange, body: Json, model: Gemini, reply: Reply, ending: Json
+) -> tuple[list[Json], Counter[str]]:
     config = body.get("generationConfig", {})
     draws = "-image" in exchange.model or "nano-banana" in exchange.model
     modalities = config.get("responseModalities", ["IMAGE"] if draws else [])
@@ -208,8 +210,7 @@ def _parts(exchange: Exchange, body: Json, model: Gemini, reply: Reply) -> tuple
         produced = Counter(AUDIO=reply.output_tokens)
     elif "IMAGE" in modalities:
         require(draws, "Multi-modal output is not supported.")
-        parts.append({"inlineData": {"mimeType": "image/png", "data": media.PNG}})
-        produced["IMAGE"] = 1120
+        images.draw(exchange, body, parts, produced, ending)
     first_call = len(parts)
     for name, arguments in reply.calls:
         call_id = {"id": new_id()[:8]} if model.generation >= 3 else {}

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from gateway.emulator.clip import lasting
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 MEDIA_TOKENS = 258
 
 

@@ -9,11 +9,10 @@ from gateway.http.paths import LoosePath
 _CHAT = "/v1/chat/completions"
 # For each resource that is not served, the route that does its job, and how.
 _INSTEAD = {
-    "images": (_CHAT, "To make or edit an image, call POST {} with an image model."),
-    "audio/speech": (_CHAT, "To make speech, call POST {} with a speech model and `audio`."),
-    "audio/transcriptions": (_CHAT, "To transcribe, send an `input_audio` part to Gemini at POST {}."),
+    "images/variations": ("/v1/images/edits", "To vary an image, call POST {} with a prompt that says how."),
     "audio/translations": (_CHAT, "To translate speech, send an `input_audio` part to Gemini at POST {}."),
-    "files": (_CHAT, "Put the file's data in the request itself, such as in a `file` part at POST {}."),
+    "uploads": ("/v1/files", "To upload a file, send it whole to POST {}."),
+    "moderations": (_CHAT, "Google has no classifier with OpenAI's categories. Set `safety_settings` at POST {}."),
     "videos": ("/v1beta/interactions", "To make a video, call POST {}."),
 }
 LIKENESS = 0.9

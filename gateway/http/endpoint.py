@@ -4,7 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapters.core import Json
 from adapters.fronts.dialects import OPENAI, Dialect
+from gateway.context import RequestContext
+from gateway.pipeline import Work
 
 STREAMS = ("text/event-stream",)
 
@@ -25,6 +28,10 @@ class Endpoint:
 
     Such a handler takes only `request`, checks the body itself, and returns a `Response`.
     """
+    takes_form: bool = False
+    """Whether that body may also come as a form, for /docs."""
+    work: Callable[[RequestContext, Json], Awaitable[Work]] | None = None
+    """What a body asks of Vertex. The handler runs that, and `explain` shows it under the operation's name."""
     query: tuple[str, ...] = ()
     """The query parameters that the handler reads for itself, for /docs."""
     also_sends: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 
 from adapters.core import Json, invalid
 from gateway.http.endpoint import Endpoint
+from gateway.http.form import FORM_TYPE
 
 _ABOUT = """\
 One small process that makes all of Vertex AI answer like OpenAI.
@@ -41,6 +42,9 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
     for endpoint, route in zip(endpoints, routes, strict=True):  # FastAPI would drop an example's nulls.
         error = {"application/json": {"example": endpoint.dialect.describe(invalid("What is wrong."), "req_0")}}
         document["paths"][route.path_format][endpoint.method.lower()]["responses"]["default"]["content"] = error
+        if endpoint.takes_form:
+            bodies = document["paths"][route.path_format]["post"]["requestBody"]["content"]
+            bodies[FORM_TYPE] = bodies["application/json"]
     headers = {name: {"description": words, "schema": {"type": "string"}} for name, words in _HEADERS.items()}
     document["components"] |= {"securitySchemes": _KEYS, "headers": headers}
     return document

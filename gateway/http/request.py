@@ -3,8 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import AsyncGenerator, Callable
 from typing import Annotated
 
 from fastapi import Depends
@@ -20,10 +19,11 @@ from gateway.billing.limits import Limiter
 from gateway.billing.users import plain_user, user_in
 from gateway.context import COUNT_GRACE_SECONDS, RequestContext
 from gateway.guard.load import Load
-from gateway.http.body import COPIES, Body
+from gateway.http.body import COPIES, JsonBody, SizeLimit
 from gateway.http.compression import decompressor_for
 from gateway.http.disconnects import watcher_for
 from gateway.http.endpoint import Endpoint
+from gateway.http.form import Part, as_fields, is_form, read_parts
 
 SCOPE_KEY = "gateway.request"
 MODEL_KEY = "gateway.model"
@@ -58,9 +58,11 @@ class Request(RequestContext):
 
         With `may_join`, the request may be the retry of one that is paid for, which no limit should stop.
         """
-        if header := self.caller.settings.user_header:
-            self.user = plain_user(self.headers.get(header.lower().encode(), b"").decode(errors="backslashreplace"))
-        raw = await self._read(most_values, may_join=may_join)
+        arriving = JsonBody(most_values)
+        async for piece in self.pieces(may_join=may_join):
+            arriving.add(piece)
+        await self.load.take_turn(self)
+        raw = arriving.take()
         if self.bodies:
             self.bodies.request.add(raw)
         try:
@@ -79,6 +81,19 @@ class Request(RequestContext):
             await self.load.take_turn(self)
             body = loads_exactly(text)
             del text
+        return await self._completed(body)
+
+    async def fields(self) -> Json:
+        """As `json`, for a route that also takes a form."""
+        if not is_form(content_type := self.header("content-type")):
+            return await self.json()
+        parts: dict[Part, list[bytes]] = {}
+        async for part, piece in read_parts(content_type, self.pieces()):
+            parts.setdefault(part, []).append(piece)
+        await self.load.take_turn(self)
+        return await self._completed(as_fields(parts))
+
+    async def _completed(self, body: Json) -> Json:
         if model := self.scope.get(MODEL_KEY):
             body["model"] = model
         if self.caller.tracks_users:
@@ -91,33 +106,34 @@ class Request(RequestContext):
         self.load.hold(self, size - self._body_held)
         self._body_held = size
 
-    async def _read(self, most_values: int, *, may_join: bool) -> bytes:
-        body = Body(partial(self.load.hold, self), self.limits.body_mb, most_values)
-        declared = int(self.headers.get(b"content-length", 0))
-        body.check_size(declared)
-        self.load.require_room(self, COPIES * declared)  # What is only promised reserves nothing, but must fit.
+    async def pieces(self, passing: SizeLimit | None = None, *, may_join: bool = False) -> AsyncGenerator[bytes]:
+        """The body as it arrives, decompressed. It counts as memory, unless it is only `passing` under that limit."""
+        limit, copies = (passing, 0) if passing else (SizeLimit(self.limits.body_mb, "limits.body_mb"), COPIES)
+        if header := self.caller.settings.user_header:
+            self.user = plain_user(self.headers.get(header.lower().encode(), b"").decode(errors="backslashreplace"))
+        limit.check(declared := int(self.headers.get(b"content-length", 0)))
+        self.load.require_room(self, copies * declared)  # What is only promised reserves nothing, but must fit.
         decompressor = decompressor_for(self.header("content-encoding"))
         must_look = self.caller.is_limited and not (may_join and self.load.is_callers_only(self))
         deadline = time.monotonic() + self.limits.body_seconds
-        received, more = 0, True
+        received, size, more = 0, 0, True
         while more:
-            if must_look and max(declared, body.size) > SMALL_BODY:
+            if must_look and max(declared, size) > SMALL_BODY:
                 must_look = False
                 await self._limiter.look(self, knows_user=bool(self.user))
             chunk, more = await self._next_chunk(deadline)
-            if decompressor is None:
-                body.add(chunk)
-                continue
-            body.check_size(received := received + len(chunk))
-            for piece in decompressor.feed(chunk):
-                body.add(piece)
-                await self.load.take_turn(self)
+            received += len(chunk)
+            for piece in decompressor.feed(chunk) if decompressor else (chunk,):
+                limit.check(size := size + len(piece))
+                self.load.hold(self, copies * len(piece))
+                yield piece
+                if decompressor:
+                    await self.load.take_turn(self)
+            limit.check(received)
         if decompressor:
             decompressor.close()
-        self._body_held = self.reserved = body.size
+        self._body_held = self.reserved = size if copies else 0
         self.watch()
-        await self.load.take_turn(self)
-        return body.take()
 
     async def _next_chunk(self, deadline: float) -> tuple[bytes, bool]:
         """And whether more is to come."""

@@ -1,14 +1,16 @@
 """What an API gives the pipeline to run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable
-from typing import Generic, TypeVar
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from adapters.core import Adjustments, Usage
 from adapters.core.ending import NO_ENDING, Ending
 from adapters.core.usage import Tally
 from adapters.planning import Recovery
 from adapters.planning.guarantees import Guarantees
+from gateway.routing.router import Route
 from gateway.vertex import Outbound, Reply, Target
 
 Output = TypeVar("Output", covariant=True)
@@ -79,6 +81,16 @@ class Attempt(ABC, Generic[Output]):
     def continuation(self) -> Call[Output] | None:
         """The call to the same target in which the reply goes on."""
         return None
+
+
+@dataclass
+class Work:
+    """All the calls of one request. An API may keep more in a subclass, for its reply."""
+
+    route: Route
+    calls: Sequence[Call[Any]]
+    emulated: dict[str, str]
+    """The parameters that the gateway sees to itself, and how."""
 
 
 class Unbilled(Attempt[Output]):

@@ -30,7 +30,7 @@ from gateway.telemetry.recorder import Recorder
 from gateway.vertex import Target
 from gateway.vertex.client import VertexClient
 
-_PLACES = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings"}
+_PLACES = {"chat": "/v1/chat/completions", "embedding": "/v1/embeddings", "rerank": "/v1/rerank"}
 _USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4", "document": "application/pdf"}
 
 

@@ -1,0 +1,1 @@
+"""Callers' files, and the encrypted objects that hold them."""
