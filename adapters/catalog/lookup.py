@@ -10,7 +10,7 @@ from typing import Literal
 
 import yaml
 
-from adapters.catalog.profile import Kind, Profile
+from adapters.catalog.profile import Profile, Purpose
 from adapters.core import ApiError, Json, invalid
 
 Upstream = Literal["gemini", "claude", "openapi"]
@@ -22,7 +22,16 @@ _RELEASE = re.compile(r"(?P<name>.+?)(?:@(?P<version>.+)|-(?P<date>20\d{6})|-\d{
 _VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-([a-z]+)")
 _NOT_INHERITED = ("version", "retires", "deprecated", "successor", "use_instead")
 _UNLISTED = {name: Profile.model_fields[name].default for name in (*_NOT_INHERITED, "locations")}
-_ALIAS_EXAMPLES = {"chat": "gemini-3.8-flash", "embedding": "gemini-embedding-2", "video": "gemini-omni-1.2-flash"}
+_ALIAS_EXAMPLES: dict[Purpose, str] = {
+    "chat": "gemini-3.8-flash",
+    "embedding": "gemini-embedding-2",
+    "video": "gemini-omni-1.2-flash",
+    "image": "gemini-3.1-flash-image",
+    "speech": "gemini-3.8-flash-tts",
+    "transcription": "gemini-3.5-transcribe",
+    "rerank": "semantic-ranker-default-005",
+}
+_LIKELY_PURPOSES = ("chat", "embedding", "video")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,10 +53,11 @@ class Model:
         return f"publishers/{'anthropic' if self.upstream == 'claude' else 'google'}/models/{self.id}"
 
 
-def unknown_model(name: str, kind: Kind | None = None) -> ApiError:
-    """Its advice is for the `kind` of model that is needed, or for each kind if that is not known."""
+def unknown_model(name: str, kind: Purpose | None = None) -> ApiError:
+    """Its advice is for the `kind` of model that is needed, or for the likeliest kinds if that is not known."""
+    kinds = (kind,) if kind else _LIKELY_PURPOSES
     examples = "".join(
-        f"For {each}: models: {{{name}: {model}}}. " for each, model in _ALIAS_EXAMPLES.items() if kind in (None, each)
+        f"For {each}: models: {{{name}: {model}}}. " for each, model in _ALIAS_EXAMPLES.items() if each in kinds
     )
     advice = examples and f"To serve it, add an alias to the settings file. {examples}"
     message = f"The model {name} is not a Vertex AI model. {advice}GET /v1/models lists what is served."

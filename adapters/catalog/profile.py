@@ -8,7 +8,9 @@ from adapters.core.conversation import Effort
 from adapters.core.signed import Family
 
 Knob = Literal["temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed"]
-Kind = Literal["chat", "embedding", "video", "agent"]
+Kind = Literal["chat", "embedding", "rerank", "video", "agent"]
+Purpose = Literal[Kind, "image", "speech", "transcription"]
+"""What a client wants a model for. Models that draw, speak or transcribe are of the kind `chat`."""
 
 
 class Profile(BaseModel):

@@ -10,10 +10,13 @@ _CHAT = "/v1/chat/completions"
 # For each resource that is not served, the route that does its job, and how.
 _INSTEAD = {
     "images/variations": ("/v1/images/edits", "To vary an image, call POST {} with a prompt that says how."),
-    "audio/translations": (_CHAT, "To translate speech, send an `input_audio` part to Gemini at POST {}."),
+    "audio/translations": (_CHAT, "To translate speech, ask Gemini to, with an `input_audio` part, at POST {}."),
     "uploads": ("/v1/files", "To upload a file, send it whole to POST {}."),
-    "moderations": (_CHAT, "Google has no classifier with OpenAI's categories. Set `safety_settings` at POST {}."),
-    "videos": ("/v1beta/interactions", "To make a video, call POST {}."),
+    "moderations": (
+        _CHAT,
+        "Google has no classifier with OpenAI's categories. To filter Gemini, set `safety_settings` at POST {}.",
+    ),
+    "videos": ("/v1beta/interactions", "To make a video, call POST {} with a video model."),
 }
 LIKENESS = 0.9
 """Only a slip of the keyboard is this close. Routes that merely look alike do other jobs."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from adapters.catalog import Catalog, Model, plain_name, unknown_model
-from adapters.catalog.profile import Kind
+from adapters.catalog.profile import Purpose
 from adapters.core import ApiError, Json, flatten, invalid, protection, validate
 from adapters.fronts.shared.shapes import SharedOptions
 from gateway.routing.retries import BURST, RetryBudget
@@ -136,7 +136,7 @@ class Router:
     def live_models(self) -> Iterator[Model]:
         return self.catalog.listed(datetime.now(UTC).date().isoformat())
 
-    def route(self, name: str, kind: Kind | None = None) -> Route:
+    def route(self, name: str, kind: Purpose | None = None) -> Route:
         """`kind` is for the advice that comes with an unknown name."""
         name = name[:MAX_NAME_LENGTH]
         try:

@@ -1,11 +1,14 @@
 """Base URLs that were written for another server, and routes that are not served."""
 
+import re
+
 import anthropic
 import openai
 import pytest
 from fastapi import FastAPI
 from google import genai
 
+from adapters.core import ApiError
 from gateway.app import create_app, create_operations_app
 from tests.spend.support import code, key, keys
 from tests.support.fronts import FRONTS, PATHS, ending, question
@@ -103,17 +106,12 @@ async def test_under_a_root_path_with_cors(emulator_url, vertex, tmp_path, monke
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        ("/v1/images/generations", "POST /v1/chat/completions with an image model."),
-        ("/images/edits", "POST /v1/chat/completions with an image model."),
-        ("/v1/audio/speech", "POST /v1/chat/completions with a speech model and `audio`."),
-        ("/v1/audio/transcriptions", "`input_audio` part to Gemini at POST /v1/chat/completions."),
-        ("/v1/files", "`file` part at POST /v1/chat/completions."),
-        ("/v1/videos", "POST /v1beta/interactions."),
+        ("/v1/audio/translations", "with an `input_audio` part, at POST /v1/chat/completions."),
+        ("/moderations", "set `safety_settings` at POST /v1/chat/completions."),
+        ("/v1/videos", "POST /v1beta/interactions with a video model."),
+        ("/v1/videos/video_1/remix", "POST /v1beta/interactions with a video model."),
         ("/v1/embedding", "Did you mean POST /v1/embeddings?"),
-        *(
-            (f"/v1/{name}", f"{name}. Its routes are listed at /docs.")
-            for name in ("batches", "messages/batches", "moderations", "conversations", "rerank", "realtime")
-        ),
+        *((f"/v1/{name}", f"{name}. Its routes are listed at /docs.") for name in ("conversations", "realtime")),
     ],
 )
 def test_a_route_that_is_not_served_gets_advice_that_fits(gateway, path, advice):
@@ -122,7 +120,7 @@ def test_a_route_that_is_not_served_gets_advice_that_fits(gateway, path, advice)
     assert reply.json()["error"]["message"].endswith(advice)
 
 
-def test_the_advice_works(gateway):
+def test_the_advice_works(gateway, vertex):
     def say(model, part=None, **fields):
         content = [{"type": "text", "text": "Hello"}, *filter(None, [part])]
         return gateway.chat(model, content, **fields).json()["choices"][0]["message"]
@@ -131,3 +129,22 @@ def test_the_advice_works(gateway):
     audio = say("gemini-3.8-flash-tts", audio={"voice": "Kore", "format": "wav"})["audio"]["data"]
     assert say(GEMINI, {"type": "input_audio", "input_audio": {"data": audio, "format": "wav"}})["content"]
     assert say(GEMINI, {"type": "file", "file": {"file_data": "data:application/pdf;base64,JVBERi0="}})["content"]
+    filters = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_LOW_AND_ABOVE"}]
+    assert say(GEMINI, safety_settings=filters)["content"]
+    assert vertex.last()["body"]["safetySettings"] == filters
+
+
+@pytest.mark.parametrize(
+    ("kind", "suits"),
+    [
+        ("image", lambda profile: profile.image_sizes),
+        ("speech", lambda profile: profile.outputs == ("audio",)),
+        ("transcription", lambda profile: profile.transcribes_seconds),
+    ],
+)
+def test_an_unknown_model_is_shown_an_alias_that_suits(gateway, kind, suits):
+    router = gateway.parts.router
+    with pytest.raises(ApiError) as refusal:
+        router.route("theirs-1", kind)
+    (example,) = re.findall(r"models: \{theirs-1: (.+?)\}", refusal.value.message)
+    assert suits(router.route(example).model.profile)
