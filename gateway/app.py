@@ -15,6 +15,7 @@ from gateway.apis.completions.routes import CompletionsApi
 from gateway.apis.console.routes import ConsoleApi
 from gateway.apis.embeddings.routes import EmbeddingsApi
 from gateway.apis.explain.routes import ExplainApi
+from gateway.apis.files.routes import FilesApi
 from gateway.apis.health.routes import HealthApi
 from gateway.apis.images.routes import ImagesApi
 from gateway.apis.interactions.poller import Poller
@@ -60,6 +61,7 @@ def create_app(services: Services | None = None) -> Application:
         EmbeddingsApi(router, pipeline, settings.embedding_concurrency),
         InteractionsApi(tasks),
         TasksApi(tasks),
+        FilesApi(services.files),
         ModelsApi(router),
         UsageApi(services.store, services.ledger, services.keyring, router),
         RequestsApi(services.history, services.captures, services.keyring),

@@ -18,6 +18,8 @@ from gateway.billing.outage import Outage
 from gateway.billing.pricing import PriceBook
 from gateway.driver import Driver
 from gateway.driver.signatures import SignatureStore
+from gateway.files import Blobs, Files
+from gateway.files.places import place_for
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import Load
 from gateway.history.archive import History
@@ -74,6 +76,9 @@ class Services:
         except StoreError as error:
             raise SetupError(f"store: {error}.") from None
         self.stored_keys = self.keyring.include(self.store)
+        secret = settings.files.secret.get_secret_value() if settings.files.secret else None
+        blobs = Blobs(self.store, place_for(settings.files, self.store, own), secret)
+        self.files = Files(self.store, blobs, settings.files)
         self.history = History(self.store, settings.history, self.metrics.history_lost)
         self.captures = Captures(self.store, settings.history, self.metrics.history_lost)
         self.recorder = Recorder(self.metrics, self.history if settings.history.enabled else None, self.captures)
@@ -92,6 +97,7 @@ class Services:
             ledger=self.ledger,
             prices=self.prices,
             media=self.media,
+            files=self.files,
             vertex=self.vertex,
             recorder=self.recorder,
             lanes=self.lanes,
@@ -108,6 +114,7 @@ class Services:
             stack.callback(asyncio.create_task(self.stored_keys.follow(self.keyring.__bool__), name="keys").cancel)
             await stack.enter_async_context(self.history.running())
             await stack.enter_async_context(self.captures.running())
+            await stack.enter_async_context(self.files.blobs.running())
             stack.push_async_callback(self.holds.close)
             stack.push_async_callback(self.ledger.close)
             stack.callback(asyncio.create_task(self.limiter.renew_leases(), name="leases").cancel)

@@ -14,6 +14,7 @@ from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
 from gateway.billing.pricing import PriceBook
 from gateway.context import RequestContext
+from gateway.files import Files
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import Load
 from gateway.media.fetcher import MediaFetcher
@@ -47,6 +48,7 @@ class Pipeline:
     ledger: Ledger
     prices: PriceBook
     media: MediaFetcher
+    files: Files
     vertex: VertexClient
     recorder: Recorder
     lanes: Lanes

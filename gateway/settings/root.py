@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, SecretStr, StringConstraints
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, SecretStr, StringConstraints
 
 from adapters.core.labels import LabelName, LabelValue
+from gateway.settings.files import FileSettings
 from gateway.settings.history import HistorySettings
 from gateway.settings.identity import IdentitySettings
 from gateway.settings.issuers import Issuer
@@ -15,7 +16,7 @@ from gateway.settings.placeholders import is_placeholder
 from gateway.settings.prices import Price
 from gateway.settings.records import ContinuitySettings, ResponsesSettings
 from gateway.settings.routing import Alias, Location, ProfileSettings, Project, Retries
-from gateway.settings.section import Section
+from gateway.settings.section import Origin, Section
 from gateway.settings.tasks import TaskSettings
 
 
@@ -34,11 +35,6 @@ def _no_placeholder(value: Any) -> Any:
 Commas = BeforeValidator(split_commas)
 NoPlaceholder = BeforeValidator(_no_placeholder)
 Port = Annotated[int, Field(ge=0, le=65535)]
-Origin = Annotated[
-    str,
-    StringConstraints(pattern=r"^(?i:https?)://[^/\s?#@*]+/?$", to_lower=True),
-    AfterValidator(lambda url: url.rstrip("/")),
-]
 
 
 class Settings(Section):
@@ -83,5 +79,6 @@ class Settings(Section):
     """Unset: SQLite in the user's state folder."""
     continuity: ContinuitySettings = Field(default_factory=ContinuitySettings)
     history: HistorySettings = Field(default_factory=HistorySettings)
+    files: FileSettings = Field(default_factory=FileSettings)
     tasks: TaskSettings = Field(default_factory=TaskSettings)
     responses: ResponsesSettings = Field(default_factory=ResponsesSettings)

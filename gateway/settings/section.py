@@ -1,6 +1,14 @@
 """The base of every part of the settings."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+
+Origin = Annotated[
+    str,
+    StringConstraints(pattern=r"^(?i:https?)://[^/\s?#@*]+/?$", to_lower=True),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
 
 
 class Section(BaseModel):

@@ -53,6 +53,9 @@ def unknown_format(found: object) -> UnknownFormat:
 class Store(ABC):
     """Runs batches in the order given. Those that wait together share one commit or round trip."""
 
+    spans_hosts = False
+    """Whether processes on other machines may use it too."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         """Where the store is, without credentials."""

@@ -68,6 +68,8 @@ Step = tuple[str, list[Any], Callable[[Any], Any]]
 
 
 class RedisStore(Store):
+    spans_hosts = True
+
     def __init__(self, url: str) -> None:
         self._reads = 0
         try:
