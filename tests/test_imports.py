@@ -81,7 +81,25 @@ def test_no_library_is_changed(modules):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
-def test_the_gateways_own_processes_skip_httpxs_command_line(spawn, workers):
+def test_the_gateways_own_processes_skip_what_they_do_not_use(spawn, workers):
     imported = spawn("--workers", workers, env={"PYTHONPROFILEIMPORTTIME": "1"}).output.read_text()
     assert " httpx._client\n" in imported
-    assert " pygments.lexers\n" not in imported
+    assert " genai_prices.types\n" in imported
+    for unused in ("pygments.lexers", "httpx2._client", "pydantic.v1.main", "frozenlist._frozenlist"):
+        assert f" {unused}\n" not in imported
+
+
+def test_what_is_left_out_at_the_start_is_not_missed():
+    code = """
+import json, sys, warnings
+warnings.simplefilter("error")
+from gateway.server.imports import prepare_imports
+prepare_imports()
+import gateway.app, gateway.vertex.token_fetch, httpx2, requests
+gateway.billing.pricing.PriceBook({})
+loaded = [name for name in ("httpx2._client", "charset_normalizer.api", "genai_prices.data") if name in sys.modules]
+reply = requests.Response()
+reply._content = "é".encode()
+print(json.dumps([loaded, reply.text, httpx2.URL("http://host/").host]))
+"""
+    assert python(code) == [[], "é", "host"]

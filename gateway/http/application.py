@@ -1,7 +1,7 @@
 """A FastAPI application whose every route is led through the lifecycle."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 from fastapi import FastAPI
@@ -80,9 +80,14 @@ def _own_path(scope: Scope) -> str:
 
 
 def _route(lifecycle: Lifecycle, endpoint: Endpoint) -> APIRoute:
-    reply = None if endpoint.body else endpoint.reply
-    route = APIRoute(endpoint.path, endpoint.handler, methods=[endpoint.method], response_model=reply)
-    route.app = partial(lifecycle.serve, endpoint, None if endpoint.body else route.app)
+    """It only matches paths. The models of the handler's parameters and reply are built at its first request."""
+
+    @cache
+    def built() -> ASGIApp:
+        return APIRoute(endpoint.path, endpoint.handler, methods=[endpoint.method], response_model=endpoint.reply).app
+
+    route = APIRoute(endpoint.path, lambda: None, methods=[endpoint.method], name=endpoint.operation)
+    route.app = partial(lifecycle.serve, endpoint, None if endpoint.body else lambda *asgi: built()(*asgi))
     return route
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from functools import cache
+from importlib.util import find_spec, module_from_spec
 
-from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, ModelPrice, StartDateConstraint
+from genai_prices.types import ModelInfo, ModelPrice, Provider, StartDateConstraint
 
 
 def spellings(clause: object) -> Iterator[str]:
@@ -19,7 +19,7 @@ def spellings(clause: object) -> Iterator[str]:
 
 @cache
 def models_by_name() -> dict[str, ModelInfo]:
-    providers = {provider.id: provider for provider in get_snapshot().providers}
+    providers = {provider.id: provider for provider in _providers()}
     return {
         name: model
         for provider in (providers["anthropic"], providers["google"])  # The first serves where Google's lacks a Claude.
@@ -27,6 +27,14 @@ def models_by_name() -> dict[str, ModelInfo]:
         for name in (model.id.rpartition("/")[2], *spellings(model.match))
         if provider.find_model(name) is model
     }
+
+
+def _providers() -> list[Provider]:
+    """From a copy of their module. If it were imported, every provider's table would stay in memory."""
+    spec = find_spec("genai_prices.data")
+    assert spec and spec.loader
+    spec.loader.exec_module(data := module_from_spec(spec))
+    return list(data.providers)
 
 
 def prices_until(model: ModelInfo, day: str) -> list[ModelPrice]:
