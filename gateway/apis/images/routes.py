@@ -1,10 +1,23 @@
-"""Images."""
+"""Making and editing images."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
 
-from gateway.http import Endpoint
-from gateway.pipeline import Pipeline
-from gateway.routing.router import Router
+from adapters.core import Json, Usage
+from adapters.images import drawing, reply
+from adapters.images.request import DEFAULT_MODEL, decode, plain_fields, with_alias_defaults
+from adapters.images.shapes import EditRequest, ImageRequest, ImagesReply
+from gateway.apis.images.calls import ImageCall
+from gateway.apis.images.codecs import CodecPool, in_turns, written
+from gateway.apis.images.fan_out import FanOut
+from gateway.billing.users import user_in
+from gateway.context import RequestContext
+from gateway.http import STREAMS, Current, Download, Endpoint, EventStream, Request, Response
+from gateway.pipeline import Pipeline, Work
+from gateway.routing.router import Router, model_name
 
 
 @dataclass
@@ -13,5 +26,64 @@ class ImagesApi:
     pipeline: Pipeline
     labels: dict[str, str]
 
+    def __post_init__(self) -> None:
+        self._pool = CodecPool(self.pipeline.load)
+
     def endpoints(self) -> list[Endpoint]:
-        return []
+        endpoint = partial(Endpoint, "POST", reply=ImagesReply, takes_form=True, also_sends=STREAMS)
+        open_edit = partial(self.open, is_edit=True)
+        return [
+            endpoint("/v1/images/generations", self.generate, "images", body=ImageRequest, work=self.open),
+            endpoint("/v1/images/edits", self.edit, "image_edits", body=EditRequest, work=open_edit),
+        ]
+
+    async def generate(self, request: Current) -> Response:
+        """Make images from a prompt, with one of Gemini's image models."""
+        return await self._respond(request, is_edit=False)
+
+    async def edit(self, request: Current) -> Response:
+        """Edit or combine up to 14 images, as a prompt says. Gemini takes no mask."""
+        return await self._respond(request, is_edit=True)
+
+    async def open(self, context: RequestContext, body: Json, *, is_edit: bool = False) -> Work:
+        call = self.call_for(context, body, is_edit=is_edit)
+        return Work(call.route, [call] * call.job.n, drawing.emulated(call.job))
+
+    def call_for(self, context: RequestContext, fields: Json, *, is_edit: bool) -> ImageCall:
+        body = plain_fields(fields)
+        route = context.route = self.router.route(model_name({"model": DEFAULT_MODEL} | body), "image")
+        context.user = context.user or user_in(body)
+        body = with_alias_defaults(body, route.defaults)
+        moderation = body.pop("moderation", None)  # In a chat, it names a filter that Vertex lacks.
+        route = self.router.within(route, body)
+        job = decode(body | {"moderation": moderation}, is_edit=is_edit)
+        return ImageCall(job, route, context, self.pipeline, self._pool, context.caller.labels(self.labels))
+
+    async def _respond(self, request: Request, *, is_edit: bool) -> Response:
+        call = self.call_for(request, await request.fields(), is_edit=is_edit)
+        if call.job.options.get("stream"):
+            return EventStream(_events(call, is_edit=is_edit))
+        fan_out, job = FanOut(call), call.job
+        images = [image async for image in fan_out.images()]
+        request.adjustments = reply.adjustments_of(job, images)
+        if fan_out.errors or len(images) != job.n:
+            request.adjustments["n"] = f"{len(images)} of {job.n} images were made"
+        usage = request.reply_usage or Usage()
+        parts = reply.plain_reply(job, images, fan_out.errors, int(time.time()), usage, request.cost)
+        return Download(in_turns(parts), {"content-length": str(reply.length_of(parts))})
+
+
+async def _events(call: ImageCall, *, is_edit: bool) -> AsyncGenerator[bytes]:
+    """Every image that was made, and then the error if some were not."""
+    fan_out, job, context = FanOut(call), call.job, call.context
+    adjustments, sent = dict[str, str](), 0
+    async with aclosing(fan_out.images()) as images:
+        async for image in images:
+            event = await written(reply.completed_event(job, image, int(time.time()), is_edit=is_edit))
+            adjustments |= reply.adjustments_of(job, [image])
+            context.adjustments, sent = adjustments, sent + 1
+            yield event
+    context.adjustments = adjustments
+    if fan_out.errors:
+        error = fan_out.main_error
+        raise replace(error, message=f"{sent} of {job.n} images were made. {error.message}")

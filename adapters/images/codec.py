@@ -1,0 +1,155 @@
+"""Checking and converting image files. It is slow work, for a thread, and loads Pillow on first use."""
+
+import importlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from adapters.core.media_types import type_of_bytes
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_INLINE_BYTES = 7_000_000
+"""Google's limit on one image in a request."""
+MAX_PIXELS = 64_000_000
+LONGEST_SIDE = 4096
+"""Of an image that has to be made smaller."""
+BYTES_PER_PIXEL = 8
+"""While one is converted: the image, and the encoder's copy."""
+_READERS = {"png": "Png", "jpeg": "Jpeg", "webp": "WebP", "gif": "Gif"}
+_LOSSY_QUALITY = 92
+
+
+class BadImage(Exception):
+    """Its message says what the file is, such as "empty"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    data: bytes
+    format: str
+    """As its bytes say."""
+    width: int = 0
+    height: int = 0
+    has_alpha: bool = False
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+    @property
+    def size(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+def identify(data: bytes) -> Picture:
+    """Reads only the header, so a decompression bomb costs nothing."""
+    if not data:
+        raise BadImage("empty")
+    mime_type = type_of_bytes(None, data[:32]) or ""
+    picture = Picture(data, mime_type.removeprefix("image/"))
+    if picture.format == "heic":  # Gemini reads it, and Pillow does not.
+        return picture
+    if picture.format not in _READERS:
+        raise BadImage(f"{mime_type + ', ' if mime_type else ''}not a PNG, JPEG, WebP, GIF or HEIC image")
+    with _opened(picture) as image:
+        picture = replace(picture, width=image.width, height=image.height, has_alpha=image.has_transparency_data)
+    if picture.pixels > MAX_PIXELS:
+        raise BadImage(f"{picture.size}, which is more than {MAX_PIXELS // 10**6} megapixels")
+    return picture
+
+
+def fit_for_vertex(picture: Picture) -> Picture:
+    """The same picture if it is whole and Gemini takes it, else a smaller one."""
+    is_small = len(picture.data) <= MAX_INLINE_BYTES
+    if picture.format == "heic":
+        _check_boxes(picture.data)
+        if not is_small:
+            raise BadImage(f"a HEIC image of more than {MAX_INLINE_BYTES // 10**6} MB. Send it as a JPEG")
+        return picture
+    with _opened(picture) as image:
+        if picture.format == "gif" or not is_small:
+            return _shrunk(image, picture)
+        if picture.format == "png":
+            image.verify()
+        elif picture.format == "jpeg":  # It has no checksums, but is quick to read at an eighth of its size.
+            image.draft(None, (1, 1))
+            image.load()
+    return picture  # A WebP that is cut short does not open.
+
+
+def convert(picture: Picture, wanted: str, quality: int, *, opaque: bool) -> Picture:
+    """Vertex's own file if it will do, as that carries Google's Content Credentials. `has_alpha` is now exact."""
+    with _opened(picture) as opened:
+        image = _in_colour(opened)
+        is_transparent = picture.has_alpha and image.getchannel("A").getextrema()[0] != 255
+        if is_transparent and (opaque or wanted == "jpeg"):
+            return _saved(_on_white(image), wanted, quality)
+        if picture.format != wanted:
+            picture = _saved(image.convert("RGB") if picture.has_alpha > is_transparent else image, wanted, quality)
+        return replace(picture, has_alpha=is_transparent)
+
+
+@contextmanager
+def _opened(picture: Picture) -> Iterator["Image"]:
+    """With the one reader that its first bytes call for. `Image.open` would try others, and print warnings."""
+    name = _READERS[picture.format]
+    reader = getattr(importlib.import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
+    try:
+        yield reader(io.BytesIO(picture.data))
+    except Exception as error:  # Pillow's readers raise nearly anything.
+        raise BadImage(f"a {picture.format.upper()} image that is cut short or damaged") from error
+
+
+def _shrunk(image: "Image", picture: Picture) -> Picture:
+    from PIL import ImageOps
+
+    image.draft(None, (LONGEST_SIDE // 2, LONGEST_SIDE // 2))
+    ImageOps.exif_transpose(image, in_place=True)
+    image, side = _in_colour(image), LONGEST_SIDE
+    wanted = "png" if picture.format == "gif" else "webp" if picture.has_alpha else "jpeg"
+    while True:
+        image.thumbnail((side, side))
+        if len((smaller := _saved(image, wanted, _LOSSY_QUALITY)).data) <= MAX_INLINE_BYTES:
+            return smaller
+        side = max(image.size) * 2 // 3
+
+
+def _in_colour(image: "Image") -> "Image":
+    """As RGB, or RGBA if it may be transparent."""
+    if image.mode == (mode := "RGBA" if image.has_transparency_data else "RGB"):
+        return image
+    if image.mode.startswith("I"):  # Sixteen bits of grey would be clipped, not scaled.
+        image = image.point(lambda value: value / 257)
+    image.info.pop("icc_profile", None)
+    return image.convert(mode)
+
+
+def _on_white(image: "Image") -> "Image":
+    from PIL.Image import new
+
+    white = new("RGB", image.size, "white")
+    white.paste(image, mask=image)
+    return white
+
+
+def _saved(image: "Image", wanted: str, quality: int) -> Picture:
+    importlib.import_module(f"PIL.{_READERS[wanted]}ImagePlugin")
+    # Their default efforts take several times as long, for files that are a little smaller.
+    options: dict[str, Any] = {"compress_level": 2} if wanted == "png" else {"quality": quality, "method": 2}
+    image.save(file := io.BytesIO(), wanted, icc_profile=image.info.get("icc_profile"), **options)
+    return Picture(file.getvalue(), wanted, image.width, image.height, image.mode == "RGBA")
+
+
+def _check_boxes(data: bytes) -> None:
+    """A HEIC file is a few boxes, each of which starts with its length."""
+    start, kinds = 0, list[bytes]()
+    while start + 8 <= len(data) and len(kinds) < 1000:
+        kinds.append(data[start + 4 : start + 8])
+        length = int.from_bytes(data[start : start + 4]) or len(data) - start
+        start += int.from_bytes(data[start + 8 : start + 16]) if length == 1 else length
+    if start > len(data) or b"mdat" not in kinds:
+        raise BadImage("a HEIC image that is cut short or damaged")

@@ -1,0 +1,125 @@
+"""The call that draws one image. A request for `n` runs it that many times."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from adapters.core import BAD_OUTPUT, ApiError, Usage, bad_reply
+from adapters.core.ending import Ending
+from adapters.core.usage import Tally
+from adapters.images import codec, drawing
+from adapters.images.outcome import read_outcome
+from adapters.images.reply import Drawn
+from adapters.images.request import ImageJob
+from adapters.interactions.blobs import Scanner
+from adapters.planning import Plan, PlanOptions, Recovery
+from adapters.providers.translation import Translation, encode
+from gateway.apis.images.codecs import Base64Decoder, CodecPool
+from gateway.apis.images.sources import load_sources
+from gateway.context import RequestContext
+from gateway.driver.translated import Encoded
+from gateway.guard.headers import vetted_headers
+from gateway.pipeline import Attempt, Call, Pipeline
+from gateway.routing.router import Route
+from gateway.vertex import Reply, Target
+
+Result = list[Drawn] | ApiError
+"""A refusal is an output, so that no other target is asked to draw what one has declined."""
+
+
+@dataclass
+class ImageCall(Call[Result]):
+    job: ImageJob
+    route: Route
+    context: RequestContext
+    pipeline: Pipeline
+    pool: CodecPool
+    labels: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.takes_priority = self.job.options.get("service_tier", "auto") == "auto"
+        self._lock = asyncio.Lock()
+        self._is_loaded = False
+        self._flaw: ApiError | None = None
+        self._in_flight: WeakValueDictionary[tuple[Target, Recovery], Encoded] = WeakValueDictionary()
+        """The `n` runs send the same bytes, which are held once."""
+
+    async def prepare(self, target: Target, recovery: Recovery) -> "ImageAttempt":
+        drawing.require_drawing(target.model)
+        async with self._lock:
+            await self._load_once()
+        encoded = self._in_flight.get((target, recovery)) or self._encode(target, recovery)
+        self._in_flight[target, recovery] = encoded
+        return ImageAttempt(encoded)
+
+    async def _load_once(self) -> None:
+        if not self._is_loaded:
+            try:
+                await load_sources(self.job, self.context, self.pipeline, self.pool)
+                if not self.context.is_dry_run:  # Once they are paid for, it is too late to lack the room.
+                    self.pipeline.load.hold(self.context, drawing.expected_bytes(self.job, self.route.model.profile))
+            except ApiError as error:
+                self._flaw = error
+            self._is_loaded = True
+        if self._flaw:
+            raise self._flaw
+
+    def _encode(self, target: Target, recovery: Recovery) -> Encoded:
+        conversation = drawing.conversation_for(self.job, target.model.profile, self.route.protections_at(target))
+        is_fallback = self.route.is_fallback(target)
+        options = PlanOptions(target.location, self.labels, recovery=recovery, is_fallback=is_fallback)
+        request = encode(plan := Plan(conversation, target.model, options))
+        url, headers = target.url(request.version, request.resource), vetted_headers(self.context) | plan.headers
+        return Encoded(url, request.body, headers, plan=plan, kept_body=None)
+
+
+class ImageAttempt(Attempt[Result]):
+    def __init__(self, encoded: Encoded) -> None:
+        self.outbound, self.adjustments = encoded, encoded.plan.adjustments
+        self._translation = Translation(encoded.plan)
+        self._is_read = False
+
+    async def read(self, reply: Reply) -> AsyncGenerator[Result]:
+        """The images are lifted out and decoded as they arrive. Gemini's reader gets the rest."""
+        scanner, size = Scanner(), 0
+        files: defaultdict[str, Base64Decoder] = defaultdict(Base64Decoder)
+        async for chunk in reply:
+            reply.check_size(size := size + len(chunk))
+            for number, piece in scanner.feed(chunk):
+                files[str(number)].feed(piece)
+        translation, plan = self._translation, self._translation.plan
+        events = translation.feed(scanner.skeleton()) + translation.close()
+        self._is_read = True
+        outcome = read_outcome(events, translation.reader.vertex_reason())
+        try:
+            pictures = [await asyncio.to_thread(codec.identify, files[each.data].close()) for each in outcome.images]
+        except codec.BadImage as flaw:
+            raise unusable(flaw) from None
+        notes = {"text": outcome.text, "google": outcome.sources and {"groundingMetadata": outcome.sources}}
+        notes, usage, images = {name: note for name, note in notes.items() if note}, self.usage() or Usage(), []
+        for picture in pictures:
+            images.append(Drawn(picture, plan.model.id, usage, notes, plan.adjustments))
+            notes, usage = {}, Usage()
+        yield outcome.refusal or images
+
+    def usage(self) -> Usage | None:
+        return self._translation.usage()
+
+    def has_ended(self) -> bool:
+        return self._is_read
+
+    def tally(self) -> Tally:
+        return self._translation.reader.output.tally
+
+    def ending(self) -> Ending:
+        return self._translation.ending()
+
+    def recover(self, message: str) -> Recovery | None:
+        plan = self._translation.plan
+        return plan.options.recovery.after_feature(message, plan.spare)
+
+
+def unusable(flaw: codec.BadImage) -> ApiError:
+    return bad_reply(f"Vertex AI's image is {flaw}.", BAD_OUTPUT)

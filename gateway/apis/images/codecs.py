@@ -1,0 +1,72 @@
+"""Work on images that must not hold up the event loop: pixels in threads, and base64 in turns."""
+
+import asyncio
+import binascii
+import io
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from adapters.images.codec import BYTES_PER_PIXEL, BadImage, Picture
+from adapters.images.reply import Parts, pieces_of
+from adapters.interactions.blobs import base64_digits
+from gateway.context import RequestContext
+from gateway.guard.load import Load
+
+THREADS = 2
+
+
+class CodecPool:
+    """Pillow releases the GIL. A request queues one image at a time, so requests take turns."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self._free = asyncio.Semaphore(THREADS)
+        # Its own, as work goes on after its request is cancelled, and must still count against the bound.
+        self._threads = ThreadPoolExecutor(THREADS, "images")
+
+    async def run(self, context: RequestContext, work: Callable[[Picture], Picture], picture: Picture) -> Picture:
+        async with self._free:
+            self._load.hold(context, size := picture.pixels * BYTES_PER_PIXEL)
+            try:
+                return await asyncio.get_running_loop().run_in_executor(self._threads, work, picture)
+            finally:
+                self._load.count(context, -size)
+
+
+class Base64Decoder:
+    """Takes either alphabet, with or without padding, cut anywhere."""
+
+    def __init__(self) -> None:
+        self._file, self._rest, self._is_valid = io.BytesIO(), b"", True
+
+    def feed(self, piece: bytes) -> None:
+        digits = self._rest + base64_digits(piece)
+        whole = len(digits) // 4 * 4
+        self._decode(digits[:whole])
+        self._rest = digits[whole:]
+
+    def close(self) -> bytes:
+        self._decode(self._rest + b"=" * (-len(self._rest) % 4))
+        if not self._is_valid:
+            raise BadImage("not whole base64")
+        return self._file.getvalue()
+
+    def _decode(self, digits: bytes) -> None:
+        try:
+            self._file.write(binascii.a2b_base64(digits, strict_mode=True))
+        except binascii.Error:
+            self._is_valid = False
+
+
+async def in_turns(parts: Parts) -> AsyncGenerator[bytes]:
+    """`binascii` keeps the GIL, so a thread would not help."""
+    for piece in pieces_of(parts):
+        yield piece
+        await asyncio.sleep(0)
+
+
+async def written(parts: Parts) -> bytes:
+    file = io.BytesIO()
+    async for piece in in_turns(parts):
+        file.write(piece)
+    return file.getvalue()
