@@ -103,7 +103,7 @@ def test_token_limits(vertex, model, reads, writes):
 
 @pytest.mark.parametrize("model", IMAGE_MODELS)
 def test_image_models_only_draw(vertex, model):
-    assert "image/png" in vertex.gemini(model).text
+    assert ("image/jpeg" if model == LITE_IMAGE else "image/png") in vertex.gemini(model).text
     assert "does not support function calling" in refusal(vertex.gemini(model, tools=FUNCTIONS))
     json_mode = {"responseMimeType": "application/json"}
     assert "does not support controlled generation" in refusal(vertex.gemini(model, generationConfig=json_mode))
