@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from gateway.emulator import author, gemini_checks, images, media, models, proto, signing
+from gateway.emulator import author, gemini_checks, images, media, models, proto, signing, speech, transcription
 from gateway.emulator.author import Prompt, Reply
 from gateway.emulator.failures import not_found, overflow
 from gateway.emulator.models import Gemini, Open
@@ -31,7 +31,8 @@ def serve(exchange: Exchange) -> Answer:
     if "continuationToken" in body and exchange.version == "v1":
         raise proto.unknown_field("continuationToken")
     gemini_checks.check(exchange, body, model)
-    counts = _input_tokens(body)
+    heard = transcription.listen(body, model)
+    counts = _input_tokens(body) if heard is None else Counter(AUDIO=speech.tokens_in(heard))
     if counts.total() > model.context:
         raise overflow(exchange, counts.total(), model.context)
     prompt, has_call_ids = _read(exchange, body, model)
@@ -40,7 +41,11 @@ def serve(exchange: Exchange) -> Answer:
     if exchange.rule.failure == "malformed_call":
         reply = Reply(thinking=reply.thinking)
     ending = _ending(exchange, body, prompt, reply)
-    parts, produced = _parts(exchange, body, model, reply, ending)
+    if heard is None:
+        parts, produced = _parts(exchange, body, model, reply, ending)
+    else:
+        reply = Reply()  # It does not think.
+        parts, produced = transcription.write(exchange, body, heard)
     copies = body.get("generationConfig", {}).get("candidateCount", 1)
     usage = _usage(body, counts, Counter({k: v * copies for k, v in produced.items()}), reply)
     usage["trafficType"] = traffic_type(exchange, model)
@@ -206,9 +211,9 @@ def _parts(
     produced = Counter(TEXT=reply.output_tokens)
     if "AUDIO" in modalities:
         require("tts" in exchange.model or "audio" in exchange.model, "Multi-modal output is not supported.")
-        parts = [{"inlineData": media.speech(wav=model.fixed_sampling)}]
-        produced = Counter(AUDIO=reply.output_tokens)
-    elif "IMAGE" in modalities:
+        reply.thought, reply.thinking = "", 0
+        return speech.speak(exchange, body, model, ending)
+    if "IMAGE" in modalities:
         require(draws, "Multi-modal output is not supported.")
         images.draw(exchange, body, parts, produced, ending)
     first_call = len(parts)
@@ -230,7 +235,7 @@ def _chunks(parts: list[Json], ending: Json, usage: Json) -> Iterator[Json]:
     last: Json = {"text": ""}
     for part in parts:
         deltas = [part]
-        if "text" in part:
+        if "text" in part and "audioTranscription" not in part:
             if signature := part.pop("thoughtSignature", None):
                 last["thoughtSignature"] = signature
             deltas = [part | {"text": piece} for piece in pieces(part["text"])]

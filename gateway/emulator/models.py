@@ -28,6 +28,7 @@ class Gemini(Model):
     flex: bool = False
     office_files: bool = False
     office_results: bool = False  # In a function's response too.
+    transcribes_seconds: int = 0
     lacks: str = ""  # Fields of the request, of its config or of a tool. `json` is a reply in JSON.
 
 
@@ -103,7 +104,7 @@ GEMINI = {
         _G3, locations=(*MULTI_REGIONS, "europe-west2", "asia-northeast1", "asia-south1", "asia-southeast1")
     ),
     "gemini-3.5-flash-lite": _G35_LITE,
-    "gemini-3.5-transcribe": _AUDIO,
+    "gemini-3.5-transcribe": replace(_AUDIO, transcribes_seconds=900),
     "gemini-3.6": replace(_G35_LITE, locations=()),
     "gemini-3.7": _G38,
     "gemini-3.8": _G38,

@@ -15,7 +15,7 @@ _MESSAGES = {
     "Content": "role:str parts:*Part",
     "Part": "text:str thought:bool thoughtSignature:str inlineData:Blob fileData:File functionCall:Call "
     "functionResponse:Response executableCode:dict codeExecutionResult:dict videoMetadata:dict "
-    "mediaResolution:dict toolCall:dict toolResponse:dict speechMetadata:dict",
+    "mediaResolution:dict toolCall:dict toolResponse:dict speechMetadata:SpeechMetadata audioTranscription:dict",
     "Blob": "mimeType:str data:bytes displayName:str",
     "File": "mimeType:str fileUri:str displayName:str",
     "Call": "id:str name:str args:dict",
@@ -35,9 +35,17 @@ _MESSAGES = {
     "Config": "temperature:float topP:float topK:float candidateCount:int maxOutputTokens:int seed:int "
     "stopSequences:*str responseLogprobs:bool logprobs:int presencePenalty:float frequencyPenalty:float "
     "responseMimeType:str responseSchema:Schema responseJsonSchema responseFormat routingConfig:dict "
-    "responseModalities:*Modality mediaResolution:str speechConfig:dict audioTimestamp:bool "
+    "responseModalities:*Modality mediaResolution:str speechConfig:Speech audioTimestamp:bool "
     "thinkingConfig:Thinking imageConfig:dict modelConfig:dict enableAffectiveDialog:bool "
-    "audioTranscriptionConfig:dict",
+    "audioTranscriptionConfig:Transcription",
+    "SpeechMetadata": "style:str speaker:str",
+    "Speech": "voiceConfig:Voice languageCode:str multiSpeakerVoiceConfig:Speakers",
+    "Speakers": "speakerVoiceConfigs:*Speaker",
+    "Speaker": "speaker:str voiceConfig:Voice",
+    "Voice": "voice:str prebuiltVoiceConfig:PrebuiltVoice replicatedVoiceConfig:dict",
+    "PrebuiltVoice": "voiceName:str",
+    "Transcription": "languageCodes:*str customVocabulary:*str wordTimestamp:bool diarization:bool "
+    "mode:TranscriptionMode sourceText:str",
     "Thinking": "includeThoughts:bool thinkingBudget:int thinkingLevel:Level",
     "Predict": "instances:*dict parameters:dict labels:%str",
     "Embed": "content:Content embedContentConfig:EmbedConfig model:str title:str taskType:str "
@@ -49,6 +57,7 @@ _ENUMS = {
     "Type": "TYPE_UNSPECIFIED STRING NUMBER INTEGER BOOLEAN ARRAY OBJECT NULL",
     "Mode": "MODE_UNSPECIFIED AUTO ANY NONE VALIDATED",
     "Modality": "MODALITY_UNSPECIFIED TEXT IMAGE AUDIO",
+    "TranscriptionMode": "MODE_UNSPECIFIED VERBATIM SMART",
     "Level": "THINKING_LEVEL_UNSPECIFIED MINIMAL LOW MEDIUM HIGH XHIGH",
     "Threshold": "HARM_BLOCK_THRESHOLD_UNSPECIFIED BLOCK_LOW_AND_ABOVE BLOCK_MEDIUM_AND_ABOVE "
     "BLOCK_ONLY_HIGH BLOCK_NONE OFF",

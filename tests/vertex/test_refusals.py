@@ -152,7 +152,8 @@ def test_speech_takes_instructions_as_a_style_and_no_sampling(gateway, vertex):
     response = served(gateway, "chat", "gemini-3.8-flash-tts", [says("system", "Whisper"), *HI], temperature=0.5)
     assert adjusted(response) == {"temperature"}
     assert vertex.last()["body"]["contents"][0]["parts"] == [{"text": "Hi", "speechMetadata": {"style": "Whisper"}}]
-    heard = says("user", [file("chat", "audio/wav", "UklGRg==")])
+    spoken = response.json()["choices"][0]["message"]["audio"]["data"]
+    heard = says("user", [file("chat", "audio/wav", spoken)])
     assert adjusted(served(gateway, "chat", "gemini-3.5-transcribe", [says("system", "Hi"), heard])) == {"messages"}
 
 

@@ -9,35 +9,53 @@ from adapters.core import bad_reply
 from adapters.core.events import MediaOutput
 
 DEFAULT_RATE = 24000
-_VOICES = {
+OPENAI_VOICES = {
     "alloy": "Kore", "ash": "Orus", "ballad": "Algieba", "cedar": "Iapetus", "coral": "Aoede", "echo": "Charon",
     "fable": "Puck", "marin": "Despina", "nova": "Leda", "onyx": "Fenrir", "sage": "Sulafat",
     "shimmer": "Zephyr", "verse": "Enceladus",
 }  # fmt: skip
+GEMINI_VOICES = (
+    "Achernar", "Achird", "Algenib", "Algieba", "Alnilam", "Aoede", "Autonoe", "Callirrhoe", "Charon", "Despina",
+    "Enceladus", "Erinome", "Fenrir", "Gacrux", "Iapetus", "Kore", "Laomedeia", "Leda", "Orus", "Puck", "Pulcherrima",
+    "Rasalgethi", "Sadachbia", "Sadaltager", "Schedar", "Sulafat", "Umbriel", "Vindemiatrix", "Zephyr", "Zubenelgenubi",
+)  # fmt: skip
+_VOICES = OPENAI_VOICES | {voice.lower(): voice for voice in GEMINI_VOICES}
+_UNKNOWN_SIZE = b"\xff\xff\xff\xff"
 
 
 def gemini_voice(voice: str | None) -> str | None:
     return voice and _VOICES.get(voice.lower(), voice)
 
 
-def join_audio(pieces: list[MediaOutput], *, as_wav: bool) -> str:
-    """Base64 of 16-bit mono samples. Gemini sends them bare or as WAV, by model."""
-    rate, samples = DEFAULT_RATE, []
+def read_samples(mime_type: str, encoded: str) -> tuple[int | None, bytes]:
+    """The rate, if it is stated, and 16-bit mono samples. Gemini sends them bare or as WAV, by model."""
     try:
-        for piece in pieces:
-            data = base64.b64decode(piece.data)
-            if data.startswith(b"RIFF"):
-                with wave.open(io.BytesIO(data)) as source:
-                    rate, data = source.getframerate(), source.readframes(source.getnframes())
-            elif stated := re.search(r"rate=([1-9]\d{0,5})", piece.mime_type):
-                rate = int(stated[1])
-            samples.append(data)
+        data = base64.b64decode(encoded)
+        if data.startswith(b"RIFF"):
+            with wave.open(io.BytesIO(data)) as source:
+                return source.getframerate(), source.readframes(source.getnframes())
     except (ValueError, EOFError, wave.Error):
         raise bad_reply("Vertex AI sent audio that cannot be read.") from None
-    audio = b"".join(samples)
-    if as_wav:
-        with wave.open(file := io.BytesIO(), "wb") as output:
-            output.setparams((1, 2, rate, 0, "NONE", ""))
-            output.writeframes(audio)
-        audio = file.getvalue()
-    return base64.b64encode(audio).decode()
+    stated = re.search(r"rate=([1-9]\d{0,5})", mime_type)
+    return int(stated[1]) if stated else None, data
+
+
+def as_wav_file(samples: bytes, rate: int) -> bytes:
+    with wave.open(file := io.BytesIO(), "wb") as output:
+        output.setparams((1, 2, rate, 0, "NONE", ""))
+        output.writeframes(samples)
+    return file.getvalue()
+
+
+def open_wav_header() -> bytes:
+    """For samples that are still to come. As in OpenAI's own, its two sizes say "to the end of the file"."""
+    header = as_wav_file(b"", DEFAULT_RATE)
+    return header[:4] + _UNKNOWN_SIZE + header[8:-4] + _UNKNOWN_SIZE
+
+
+def join_audio(pieces: list[MediaOutput], *, as_wav: bool) -> str:
+    """Base64 of all their samples."""
+    read = [read_samples(piece.mime_type, piece.data) for piece in pieces]
+    rate = next((rate for rate, _ in reversed(read) if rate), DEFAULT_RATE)
+    audio = b"".join([samples for _, samples in read])
+    return base64.b64encode(as_wav_file(audio, rate) if as_wav else audio).decode()
