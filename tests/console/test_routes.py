@@ -91,6 +91,8 @@ def test_real_replies_fit_the_document(serve):
     call("get", "/v1beta/models/{model}", model=UPSTREAMS[0])
     for path in ("/v1/tasks", "/v1/models", "/v1beta/models", "/v1/publishers/google/models", "/v1/usage", "/readyz"):
         call("get", path)
+    for path in ("/v1/audio/voices", "/v1/audio/models"):
+        call("get", path)
     served.http.headers.update(key("boss"))
     call("post", "/v1/keys", {"name": "bob", "expires": "2999-01-01", "per_user": {"concurrency": 1}})
     call("patch", "/v1/keys/{name}", {"concurrency": 2}, name="bob")

@@ -39,7 +39,8 @@ def test_every_route_is_closed_but_those_that_reveal_nothing(keyed):
         path = re.sub(r"{.*?}", "x", endpoint.path)
         response = keyed.http.request(endpoint.method, path, headers={"authorization": "Bearer wrong"})
         assert (response.status_code == 401) != endpoint.open, path
-        assert not endpoint.open or re.fullmatch(r"/|/(healthz|readyz|docs|ui|openapi.json|favicon.ico)(/.*)?", path)
+        public = r"/|/(healthz|readyz|docs|ui|openapi.json|favicon.ico)(/.*)?|/v1/audio/(voices|models)"
+        assert not endpoint.open or re.fullmatch(public, path)
 
 
 def test_a_path_in_the_host_header_does_not_open_a_route(keyed):
