@@ -13,7 +13,9 @@ import yaml
 from adapters.catalog.profile import Profile, Purpose
 from adapters.core import ApiError, Json, invalid
 
-Upstream = Literal["gemini", "claude", "openapi"]
+Upstream = Literal["gemini", "claude", "openapi", "ranking"]
+Service = Literal["aiplatform", "discoveryengine"]
+"""A Google API. Each has its own hosts and roles, and is enabled by itself."""
 
 # A name becomes part of a URL, so nothing that could steer one gets past this.
 _NAME = re.compile(r"([a-z0-9][a-z0-9_-]{0,63}/)?[a-z0-9][a-z0-9._-]{0,127}(@[a-z0-9_-]{1,32})?")
@@ -21,7 +23,7 @@ _PREFIX = re.compile(r"(vertex[-_]ai/)?(models/|anthropic/(?=claude-))?")
 _RELEASE = re.compile(r"(?P<name>.+?)(?:@(?P<version>.+)|-(?P<date>20\d{6})|-\d{3}|-latest)?")
 _VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-([a-z]+)")
 _NOT_INHERITED = ("version", "retires", "deprecated", "successor", "use_instead")
-_UNLISTED = {name: Profile.model_fields[name].default for name in (*_NOT_INHERITED, "locations")}
+_UNLISTED = {name: Profile.model_fields[name].default for name in _NOT_INHERITED}
 _ALIAS_EXAMPLES: dict[Purpose, str] = {
     "chat": "gemini-3.8-flash",
     "embedding": "gemini-embedding-2",
@@ -44,8 +46,14 @@ class Model:
     """Its name in the catalogue, if it is listed. Unlike `id`, this is safe as a metric's label."""
 
     @property
+    def service(self) -> Service:
+        return "discoveryengine" if self.upstream == "ranking" else "aiplatform"
+
+    @property
     def path(self) -> str:
         """Its resource under a location."""
+        if self.upstream == "ranking":
+            return "rankingConfigs/default_ranking_config"
         if self.upstream == "openapi":
             return "endpoints/openapi"
         if self.id.startswith("endpoints/"):
@@ -102,6 +110,8 @@ class Catalog:
             assert release
             version = release["version"] or release["date"] or profile.version
             return Model(release["name"] + (f"@{version}" if version else ""), "claude", profile, entry)
+        if profile.kind == "rerank":
+            return Model(name.removeprefix("google/"), "ranking", profile, entry)
         through_openapi = "/" in name and not name.startswith("endpoints/") and profile.kind == "chat"
         if through_openapi:
             return Model(name, "openapi", profile, entry)
@@ -125,7 +135,10 @@ class Catalog:
             return None
         for pattern, entry in self._unlisted.items():
             if any(fnmatchcase(key, pattern) for key in _keys(name)):
-                return self._profiles[entry].model_copy(update=_UNLISTED)
+                like = self._profiles[entry]
+                # Where rankers are served depends on their API, not on the model.
+                places = like.locations if like.kind == "rerank" else None
+                return like.model_copy(update=_UNLISTED | {"locations": places})
         return None
 
     def _unknown(self, name: str) -> ApiError:

@@ -5,6 +5,9 @@
 unlisted:
   gemini-embedding-*: gemini-embedding-2
   text-*embedding-00*: text-embedding-005
+  semantic-ranker-512*: .ranker-512
+  semantic-ranker-*-00[23]: .ranker-512
+  semantic-ranker-*: semantic-ranker-default-005
   gemini-omni-*: gemini-omni-1.2-flash
   gemini-*-tts*: gemini-3.8-flash-tts
   gemini-*-transcribe*: gemini-3.5-transcribe
@@ -306,6 +309,14 @@ models:
   text-embedding-005: {like: gemini-embedding-001, dimensions: 768, embedding_batch: 250, retires: "2027-04-01"}
   text-embedding-004: {like: text-embedding-005, retires: "2027-04-01"}
   text-multilingual-embedding-002: {like: text-embedding-005, retires: "2027-04-01"}
+
+  semantic-ranker-default-005: {family: gemini, kind: rerank, context_window: 1024, locations: [global]}
+  semantic-ranker-fast-005: {like: semantic-ranker-default-005}
+  semantic-ranker-default-004: {like: semantic-ranker-default-005}
+  semantic-ranker-fast-004: {like: semantic-ranker-default-005}
+  semantic-ranker-default@latest: {like: semantic-ranker-default-005}
+  semantic-ranker-fast@latest: {like: semantic-ranker-default-005}
+  .ranker-512: {like: semantic-ranker-default-005, context_window: 512}
 
   gemini-omni-1.2-flash: {family: gemini, kind: video, outputs: [video], locations: [global]}
   gemini-omni-1.1-flash-preview: {like: gemini-omni-1.2-flash}

@@ -116,6 +116,17 @@ class Profile(BaseModel):
     """The inputs in one call. Google's page gives both 1 and 250 for `gemini-embedding-001`."""
     embedding_batch_tokens: PositiveInt = 20_000
 
+    rerank_batch: PositiveInt = 1000
+    """The records in one call. Google's guide gives 1,000, and its SDK's older comments 200."""
+
+    @property
+    def purpose(self) -> Purpose:
+        if self.kind != "chat":
+            return self.kind
+        if self.transcribes_seconds:
+            return "transcription"
+        return "image" if "image" in self.outputs else "speech" if "audio" in self.outputs else "chat"
+
     @property
     def is_text_chat(self) -> bool:
-        return self.kind == "chat" and self.outputs == ("text",)
+        return self.purpose == "chat"

@@ -1,4 +1,4 @@
-"""Token counts, in one meaning for every provider."""
+"""What a call used, in the units that are billed, with one meaning for every provider."""
 
 from dataclasses import dataclass, fields
 
@@ -29,6 +29,8 @@ class Usage:
     output_image: int = 0
     output_video: int = 0
     web_searches: int = 0
+    rerank_queries: int = 0
+    """One for each 100 records that a call ranks, or part of that. Such a call has no tokens."""
     tier: str | None = None
     """`priority`, `flex`, `deferred`, `provisioned` or Claude's `fast` where Vertex says so; None is pay-as-you-go."""
     estimated: bool = False

@@ -9,6 +9,7 @@ from adapters.core.usage import CHARACTERS_PER_TOKEN, TOKENS_PER_IMAGE, Tally
 from adapters.forecast.inputs import Inputs
 from adapters.interactions.protocol import LONGEST_SECONDS, video_tokens
 from adapters.providers.gemini.passthrough import COUNTED_FIELDS
+from adapters.rerank.ranking_api import usage_of
 
 # For a ceiling. A digit, or a byte of a rare character, is a token of its own.
 MOST_PER_IMAGE = 5000
@@ -42,6 +43,8 @@ class Forecast:
 
     def ceiling(self) -> Usage:
         """The most that the call can use."""
+        if self._ranks:
+            return usage_of(self._body)
         body, inputs, window = self._body, self._inputs, self._window
         searches = (AGENT_SEARCHES if "agent" in body else MOST_SEARCHES) if inputs.has_server_tools else 0
         tokens = self._size - inputs.media_size + inputs.images * MOST_PER_IMAGE + ("tools" in body) * TOOL_PREAMBLE
@@ -55,10 +58,16 @@ class Forecast:
             usage += Usage(usage.input + summary, summary)
         return usage
 
-    def video(self) -> Usage | None:
-        """The usage of a call that makes a video, which is known beforehand."""
+    def known(self) -> Usage | None:
+        """The usage of a call for which it is known beforehand: one that ranks, or makes a video."""
+        if self._ranks:
+            return usage_of(self._body)
         tokens = video_tokens(self._body) if self._profile.kind == "video" else 0
         return Usage(output=tokens, output_video=tokens) if tokens else None
+
+    def input_tokens(self) -> int:
+        """An estimate of the call's size, whether or not it is billed by the token."""
+        return self._size // BYTES_PER_TOKEN if self._ranks else self.estimate(None, Tally()).input
 
     def question(self) -> Json | None:
         """The body for Gemini's `countTokens`, if the request has media whose size says little of its length."""
@@ -71,6 +80,8 @@ class Forecast:
 
         `seconds` is for how long the model may have been writing unseen. `counted` is the answer to `question`.
         """
+        if self._ranks:
+            return replace(usage_of(self._body), estimated=True)
         usage = replace(reported, estimated=True) if reported else Usage(estimated=True)
         usage.tier = usage.tier or self._speed
         if not usage.input:
@@ -105,6 +116,10 @@ class Forecast:
         if self._read is None:
             self._read = Inputs(self._body)
         return self._read
+
+    @property
+    def _ranks(self) -> bool:
+        return self._profile.kind == "rerank"
 
     @property
     def _speed(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import cast
 
 from adapters.catalog import Model
 from adapters.core import ApiError, Conversation, Json, at_most, dumps, invalid, unsupported
@@ -53,7 +54,7 @@ class Tooling:
         self._may_force = may_force and model.profile.forced_tools
         self._may_constrain = may_constrain
         self._is_claude = model.profile.family == "claude"
-        self._dialect: Dialect = model.upstream if model.profile.family != "open" else "open"
+        self._dialect = cast(Dialect, model.upstream if model.profile.family != "open" else "open")
         self._room = _CLAUDE_STRICT_ROOM
 
         if not (conversation.tools or conversation.json or conversation.allowed_tools or self.choice == "required"):

@@ -24,6 +24,7 @@ Team = Annotated[str | None, _option("NAME", "A team from the settings file.")]
 Models = Annotated[
     list[str] | None, _option("NAME", "A model that it may call, with * as a wildcard. Repeatable.", "--model")
 ]
+ListChatOnly = Annotated[bool | None, _option(None, "Whether GET /v1/models gives it only the models that chat.")]
 Labels = Annotated[list[str] | None, _option("NAME=VALUE", "A billing label. Repeatable.", "--label")]
 Operator = Annotated[bool | None, _option(None, "Whether it may manage keys and see everyone's usage.")]
 Expires = Annotated[str | None, _option("DATE", "Such as 2030-01-31 or 2030-01-31T18:00:00Z.")]

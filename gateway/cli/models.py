@@ -61,6 +61,8 @@ def _show(listing: Json) -> None:
         prices = ["?" if rate is None else f"{rate:g}" for rate in (rates.get("input"), output)]
         if profile["kind"] == "embedding":
             prices[1] = "-"
+        if "rerank_query" in rates:
+            prices = [f"{rates['rerank_query']:g}*", "-"]
         limits = [tokens(profile["context_window"]), tokens(profile["max_output"])]
         places = ",".join(profile["locations"] or ["any"])
         rows.append([model["id"], profile["kind"], *limits, *prices, places, lifetime(profile)])
@@ -71,4 +73,5 @@ def _show(listing: Json) -> None:
         heading, *lines = aligned([("Alias", "Model"), *listing["aliases"].items()])
         say(f"\n{heading}", bold=True)
         say("\n".join(lines))
-    say("\nPrices are US dollars for a million tokens at global; ? is unknown. --json has every rate.", dim=True)
+    say("\nPrices are US dollars at global, for a million tokens or (*) 100 documents; ? is unknown.", dim=True)
+    say("--json has every rate.", dim=True)

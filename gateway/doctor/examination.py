@@ -7,7 +7,7 @@ from adapters.core import ApiError
 from gateway.doctor import live, local
 from gateway.doctor.checks import QUICK, Check
 from gateway.doctor.findings import Finding, failed
-from gateway.doctor.probes import ACCESS
+from gateway.doctor.probes import PROBES
 from gateway.doctor.trial import trial_services
 from gateway.routing.router import Route
 from gateway.services import Services
@@ -66,9 +66,9 @@ async def _probe(gateway: Services, route: Route, target: Target) -> Finding:
     name = f"{target.model.id} in {target.location}"
     if target.project != gateway.router.project:
         name += f" of {target.project}"
-    if not ACCESS.applies(target.model):
+    if not (probe := next((each for each in PROBES if each.applies(target.model)), None)):
         return Finding(name, "skip", "No cheap call proves access to it.")
-    finding = await _run(name, ACCESS, gateway, route, target)
+    finding = await _run(name, probe, gateway, route, target)
     if finding.status == "ok" and (profile.deprecated or profile.retires):
         finding.status, finding.cause = "warn", "model_retiring"
         finding.detail += f"; it is served only until {profile.retires}" if profile.retires else "; it is deprecated"

@@ -63,8 +63,8 @@ def most_cost(prices: PriceBook, check: Check, target: Target) -> float | None:
 
 
 def _budget(prices: PriceBook, check: Check, target: Target) -> float | None:
-    """A budget can be passed by one call, so it is one call short of the most. Only a video must fit in it."""
-    if (most := most_cost(prices, check, target)) is None or check.most.output_video:
+    """A budget can be passed by one call, so it is one call short of the most. But a known cost must fit in it."""
+    if (most := most_cost(prices, check, target)) is None or check.most.output_video or check.most.rerank_queries:
         return most
     return most_cost(prices, replace(check, calls=check.calls - 1), target)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncGenerator
 
+from adapters.catalog import Model
 from adapters.core import Json, Usage, bad_reply
 from adapters.providers.gemini.meter import EmbeddingMeter
 from adapters.providers.meter import Meter
 from gateway.doctor.checks import Check
+from gateway.doctor.checks.rerank import rank, ranks
 from gateway.doctor.facts import Fact, Seen
 from gateway.doctor.trial import Direct, Trial
 
@@ -39,6 +41,16 @@ async def _prove_access(trial: Trial) -> AsyncGenerator[Fact]:
         yield Fact("wrote one token", Seen.YES)
 
 
-ACCESS = Check(
-    "access", _prove_access, lambda model: model.profile.kind in ("chat", "embedding"), Usage(500, 1), seconds=30
-)
+async def _prove_ranking(trial: Trial) -> AsyncGenerator[Fact]:
+    await rank(trial, ["Hi"])
+    yield Fact("ranked one word", Seen.YES)
+
+
+def _takes_text(model: Model) -> bool:
+    """A model that transcribes counts no tokens."""
+    return model.profile.purpose in ("chat", "image", "speech", "embedding")
+
+
+ACCESS = Check("access", _prove_access, _takes_text, Usage(500, 1), seconds=30)
+PROBES = [ACCESS, Check("access", _prove_ranking, ranks, Usage(rerank_queries=1), seconds=30)]
+"""At most one applies to a model."""

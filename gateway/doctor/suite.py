@@ -7,7 +7,6 @@ from enum import StrEnum
 from adapters.catalog import Catalog, Model
 from adapters.core import ApiError, Json
 from gateway.doctor.checks import CHECKS, Check
-from gateway.doctor.checks.media import draws, speaks
 from gateway.doctor.facts import Fact, Untried
 from gateway.doctor.live import STOPPED, Observation, most_cost
 from gateway.doctor.probes import ACCESS
@@ -26,6 +25,8 @@ MODELS = (
     "gemini-embedding-2",
     "gemini-nano-banana-2.1",
     "gemini-3.8-flash-tts",
+    "gemini-3.5-transcribe",
+    "semantic-ranker-default-005",
     "gemini-omni-1.2-flash",
 )
 """A cheap one for each set of rules that the gateway knows."""
@@ -38,13 +39,14 @@ class Part(StrEnum):
     EMBEDDINGS = "embeddings"
     IMAGE = "image"
     SPEECH = "speech"
+    TRANSCRIPTION = "transcription"
+    RERANK = "rerank"
     VIDEO = "video"
 
     @classmethod
     def of(cls, model: Model) -> "Part":
-        if model.profile.kind != "chat":
-            return cls.VIDEO if model.profile.kind == "video" else cls.EMBEDDINGS
-        return cls.IMAGE if draws(model) else cls.SPEECH if speaks(model) else cls.TEXT
+        purpose = model.profile.purpose
+        return cls({"chat": "text", "agent": "text", "embedding": "embeddings"}.get(purpose, purpose))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from gateway.emulator import claude, embeddings, failures, gemini, interactions, openapi
+from gateway.emulator import claude, embeddings, failures, gemini, interactions, openapi, rerank
 from gateway.emulator.capacity import Limit
 from gateway.emulator.delivery import ClientLeft, Delivery, Dropped
 from gateway.emulator.policy import Policy
@@ -29,6 +29,7 @@ TAILS = {
     "claude": f"publishers/(?P<publisher>anthropic)/models/{MODEL}:(?P<verb>rawPredict|streamRawPredict)",
     "openapi": "endpoints/openapi/chat/completions",
     "embeddings": f"publishers/google/models/{MODEL}:(?P<verb>predict|embedContent)",
+    "rerank": "rankingConfigs/default_ranking_config:(?P<verb>rank)",
     "interactions": "interactions(?:/(?P<interaction>[^/:]+)(?:[/:](?P<verb>cancel))?)?",
 }
 PATHS = [*((name, re.compile(PARENT + tail)) for name, tail in TAILS.items()), ("token", re.compile("/token"))]
@@ -47,6 +48,7 @@ DIALECTS: dict[str, Callable[[Exchange], Answer]] = {
     "claude": claude.serve,
     "openapi": openapi.serve,
     "embeddings": embeddings.serve,
+    "rerank": rerank.serve,
     "interactions": interactions.serve,
     "token": _token,
 }

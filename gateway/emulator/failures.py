@@ -17,7 +17,7 @@ USUAL_MESSAGES = {
 
 
 def _info(reason: str, **metadata: str) -> list[Json]:
-    metadata["service"] = SERVICE
+    metadata.setdefault("service", SERVICE)
     return [{"@type": RPC + "ErrorInfo", "reason": reason, "domain": "googleapis.com", "metadata": metadata}]
 
 
@@ -85,6 +85,8 @@ def _quota_exceeded(exchange: Exchange, metric: str, details: Iterable[Json] = (
 
 def _named(exchange: Exchange, name: str) -> Refusal:
     project, consumer = exchange.project, f"projects/{exchange.project}"
+    ranks = exchange.dialect == "rerank"
+    service, title = ("discoveryengine.googleapis.com", "Discovery Engine") if ranks else (SERVICE, "Vertex AI")
     match name:
         case "bad_token":
             return unauthenticated(missing=False)
@@ -93,13 +95,13 @@ def _named(exchange: Exchange, name: str) -> Refusal:
         case "context_overflow":
             return overflow(exchange, 1_250_074, 200_000 if exchange.dialect == "claude" else 1_048_576)
         case "api_disabled":
-            url = f"https://console.developers.google.com/apis/api/{SERVICE}/overview?project={project}"
+            url = f"https://console.developers.google.com/apis/api/{service}/overview?project={project}"
             message = (
-                f"Vertex AI API has not been used in project {project} before or it is disabled. Enable it "
+                f"{title} API has not been used in project {project} before or it is disabled. Enable it "
                 f"by visiting {url} then retry. If you enabled this API recently, wait a few minutes for "
                 "the action to propagate to our systems and retry."
             )
-            status, details = 403, _info("SERVICE_DISABLED", consumer=consumer, activationUrl=url)
+            status, details = 403, _info("SERVICE_DISABLED", service=service, consumer=consumer, activationUrl=url)
         case "billing_disabled":
             message = (
                 "This API method requires billing to be enabled. Please enable billing on project "
@@ -109,8 +111,14 @@ def _named(exchange: Exchange, name: str) -> Refusal:
             status, details = 403, _info("BILLING_DISABLED", consumer=consumer)
         case "missing_role":
             permission, resource = "aiplatform.endpoints.predict", exchange.resource
-            message = f"Permission '{permission}' denied on resource '//{SERVICE}/{resource}' (or it may not exist)."
-            status, details = 403, _info("IAM_PERMISSION_DENIED", permission=permission, resource=resource)
+            if ranks:
+                permission = "discoveryengine.rankingConfigs.rank"
+                resource = f"{consumer}/locations/{exchange.location}/rankingConfigs/default_ranking_config"
+            message = f"Permission '{permission}' denied on resource '//{service}/{resource}' (or it may not exist)."
+            status, details = (
+                403,
+                _info("IAM_PERMISSION_DENIED", service=service, permission=permission, resource=resource),
+            )
         case "zero_quota" if exchange.dialect == "claude":
             # A quota that is only spent for the minute gets the same error.
             scopes = {"global": "global_", "us": "us_multi_region_", "eu": "eu_multi_region_"}

@@ -47,6 +47,8 @@ _MESSAGES = {
     "Transcription": "languageCodes:*str customVocabulary:*str wordTimestamp:bool diarization:bool "
     "mode:TranscriptionMode sourceText:str",
     "Thinking": "includeThoughts:bool thinkingBudget:int thinkingLevel:Level",
+    "Rank": "model:str query:str records:*RankingRecord topN:int ignoreRecordDetailsInResponse:bool userLabels:%str",
+    "RankingRecord": "id:str title:str content:str score:float",
     "Predict": "instances:*dict parameters:dict labels:%str",
     "Embed": "content:Content embedContentConfig:EmbedConfig model:str title:str taskType:str "
     "outputDimensionality:int autoTruncate:bool",

@@ -1,5 +1,6 @@
 """A deployment's request parameters, as an alias's `defaults`."""
 
+from adapters.catalog.profile import Purpose
 from adapters.core import ApiError, Json, flatten, protection, validate
 from adapters.core.labels import is_label
 from adapters.fronts.chat.shapes import ChatRequest
@@ -14,7 +15,14 @@ _CHAT = (
     "output_config", "service_tier", "web_search_options", "modalities", "labels", "google",
     *protection.GEMINI_OPTIONS,
 )  # fmt: skip
-_EMBEDDING = {"dimensions": int, "task_type": str, "auto_truncate": bool}
+# The parameters of the other APIs, with the types of their values.
+_OWN: dict[Purpose, dict[str, tuple[type, ...]]] = {
+    "embedding": {"dimensions": (int,), "task_type": (str,), "auto_truncate": (bool,)},
+    "rerank": {"top_n": (int,), "return_documents": (bool,)},
+    "image": {"size": (str,), "quality": (str,), "output_format": (str,)},
+    "speech": {"voice": (str,), "instructions": (str,), "speed": (int, float), "response_format": (str,)},
+    "transcription": {"language": (str,), "response_format": (str,)},
+}
 _REQUEST = {"model": "any", "messages": [{"role": "user", "content": ""}]}
 
 
@@ -24,7 +32,7 @@ def defaults_of(deployments: list[Deployment], config: Entry, notes: Notes) -> J
     defaults: Json = {}
     for name in dict.fromkeys(name for each in given for name in each):
         first, *others = [each[name] for each in given if name in each]
-        if problem := _problem(name, first, defaults):
+        if problem := _problem(name, first, defaults, deployments[0].purpose):
             for entry in (first, *others):
                 notes.drop(entry, problem)
             continue
@@ -38,7 +46,7 @@ def defaults_of(deployments: list[Deployment], config: Entry, notes: Notes) -> J
 
 
 def _given(deployment: Deployment, config: Entry, notes: Notes) -> dict[str, Entry]:
-    names = _CHAT if deployment.is_chat else _EMBEDDING
+    names = {*_OWN.get(deployment.purpose, ()), *(_CHAT if deployment.is_chat else ())}
     given = {name: entry for name, entry in deployment.params.items() if name in names and entry}
     model = deployment.model
     may_be_gemini = model.profile.family == "gemini" if model else deployment.model_name.startswith(("*", "gemini"))
@@ -60,14 +68,15 @@ def _value(entry: Entry) -> object:
     return entry.plain
 
 
-def _problem(name: str, entry: Entry, accepted: Json) -> str | None:
+def _problem(name: str, entry: Entry, accepted: Json, purpose: Purpose) -> str | None:
     if any(mentions_variable(each.text) for each in entry.walk()):
         return "Variables are not filled in under an alias's `defaults`. Write the value there."
     if name == "labels" and not all(is_label(label, each.text) for label, each in entry.fields.items()):
         return "Google takes only lowercase letters, digits, _ and - in a label."
-    if name in _EMBEDDING:
-        is_valid = type(entry.value) is _EMBEDDING[name]
+    if name in (own := _OWN.get(purpose, {})):
+        is_valid = type(entry.value) in own[name] and not (type(entry.value) is int and entry.number is None)
     else:
+        accepted = {each: value for each, value in accepted.items() if each not in own}
         try:
             validate(ChatRequest, protection.under_google(flatten(accepted | {name: _value(entry)})) | _REQUEST)
             is_valid = True

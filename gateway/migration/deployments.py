@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pydantic import TypeAdapter
 
 from adapters.catalog import Catalog, Model, plain_name
+from adapters.catalog.profile import Purpose
 from adapters.core import ApiError
 from gateway.migration.entry import Entry
 from gateway.migration.notes import Level, Notes
@@ -19,6 +20,14 @@ _VERTEX = ("vertex_ai", "vertex_ai_beta")
 _BARE = ("gemini-*", "text-embedding-00?", "text-multilingual-embedding-00?")
 _OWN_PROTOCOL = re.compile(r"(gemma|bge|agent_engine)/|([\w-]+/)?\d+$")
 _CREDENTIALS_FILE = re.compile(r"[^{}$\n]{1,250}\.json|[/.][\w./@ -]{1,250}")
+_INSTEAD = {
+    "image": "Google has ended Imagen. Use a Gemini image model, such as gemini-3.1-flash-image.",
+    "chirp": "Use gemini-3.8-flash-tts for speech, or gemini-3.5-transcribe for transcription.",
+}
+_MODES = (
+    "chat", "completion", "responses", "embedding", "rerank",
+    "image_generation", "image_edit", "audio_speech", "audio_transcription",
+)  # fmt: skip
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOCATION, _PROJECT = TypeAdapter[str](Location), TypeAdapter[str](Project)
 
@@ -43,6 +52,10 @@ class Deployment:
     @property
     def is_chat(self) -> bool:
         return self.model is None or self.model.profile.kind == "chat"
+
+    @property
+    def purpose(self) -> Purpose:
+        return self.model.profile.purpose if self.model else "chat"
 
     def setting(self, name: str) -> Entry:
         """Some may stand in either place."""
@@ -81,7 +94,7 @@ class DeploymentReader:
             raise NotCarried("it is blocked. That does not stop a call by the model's own name.", "protection")
         if params.get("mock_response"):
             raise NotCarried("it gives a mock response, and here it would call the model.")
-        deployment = Deployment(entry, name, model_name, model, params, self._target(entry, params))
+        deployment = Deployment(entry, name, model_name, model, params, self._target(entry, params, model))
         if model:
             self._check(deployment, model)
         return deployment
@@ -130,7 +143,8 @@ class DeploymentReader:
         except ApiError as error:
             if error.code == "unsupported_model":
                 raise NotCarried(str(error)) from None
-            raise NotCarried(f"the gateway does not serve {name[:80]}.") from None
+            advice = next((f" {text}" for start, text in _INSTEAD.items() if name.startswith(start)), "")
+            raise NotCarried(f"the gateway does not serve {name[:80]}.{advice}") from None
 
     def _vertex_setting(self, params: dict[str, Entry], word: str) -> Entry | None:
         """From the first of the places in which LiteLLM looks."""
@@ -141,12 +155,20 @@ class DeploymentReader:
         places += [variables[f"VERTEXAI_{word.upper()}"], variables[f"VERTEX_{word.upper()}"]]
         return next((resolved(place, self._config).settle() for place in places if place), None)
 
-    def _target(self, entry: Entry, params: dict[str, Entry]) -> dict[str, str]:
+    def _target(self, entry: Entry, params: dict[str, Entry], model: Model | None) -> dict[str, str]:
         location, project = self._vertex_setting(params, "location"), self._vertex_setting(params, "project")
         target = {"location": checked(location, _LOCATION) if location else reference("VERTEXAI_LOCATION")}
-        if not target["location"]:
+        if model and model.upstream == "ranking":
+            if target["location"] != "global":
+                reason = (
+                    "LiteLLM sends documents to be ranked to global, whatever location is named. So does this alias, "
+                    "which puts global among the locations for every model. Remove both to keep data out of global."
+                )
+                self._notes.add("protection", location or entry, reason)
+            target["location"] = "global"
+        elif not target["location"]:
             raise NotCarried("its vertex_location is not a location's id, and no other is guessed.", "protection")
-        if not location:
+        elif not location:
             reason = (
                 "No location is named. LiteLLM then reads VERTEXAI_LOCATION, and without it mostly uses us-central1. "
                 "The gateway reads that variable too, and does not start without it."
@@ -193,5 +215,5 @@ class DeploymentReader:
                 f"there. The gateway keeps them in {location}, where they may fail."
             )
             self._notes.add("changed", entry, reason)
-        if (mode := entry["model_info"]["mode"]).text in ("chat", "completion", "responses", "embedding"):
+        if (mode := entry["model_info"]["mode"]).text in _MODES:
             mode.settle()

@@ -36,6 +36,11 @@ def prices_of(deployments: list[Deployment], notes: Notes) -> dict[str, Json]:
 
 def _price(deployment: Deployment, notes: Notes) -> Json:
     price: Json = _rates(deployment, "", notes)
+    per_query = deployment.setting("input_cost_per_query")
+    if deployment.purpose == "rerank" and per_query.number is not None:
+        price["rerank_query"] = per_query.settle().number
+        if not per_query.number:
+            notes.add("protection", per_query, "At a price of zero, no budget limits ranking, under any alias.")
     if long := _rates(deployment, _LONG, notes):
         price["long_context"] = {"above": _LONG_ABOVE, **long}
     # They were given for the deployment's own location, so no regional surcharge comes on top.

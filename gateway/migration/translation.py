@@ -30,6 +30,8 @@ def translate(config: Entry, notes: Notes, today: str) -> Translation:
     models = aliases.settings()
     targets = [target for alias in models.values() for target in alias["targets"]]
     locations = list(dict.fromkeys(target["location"] for target in targets))
+    if not any(each.target["location"] == "global" and each.purpose != "rerank" for each in aliases.carried):
+        locations.sort(key="global".__eq__)  # It is there only for ranking, so no other model should try it first.
     endpoints = {each.model_name.partition("/")[2] for each in aliases.carried if each.model_name[:10] == "endpoints/"}
     most_fallbacks = max((len(alias.get("fallbacks", ())) for alias in models.values()), default=0)
     settings = {

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 from adapters.core import Usage
-from adapters.core.usage import Tally
 from adapters.forecast import Forecast
 from gateway.billing.budgets import ANYTHING
 from gateway.billing.holds import Hold
@@ -58,7 +57,7 @@ class Bill:
         self.lane = lanes.of(target, self.pool)
 
     def input_tokens(self) -> int:
-        return self._forecast.estimate(None, Tally()).input
+        return self._forecast.input_tokens()
 
     def ceiling(self) -> float:
         usage = self._forecast.ceiling()
@@ -71,8 +70,8 @@ class Bill:
         if not self.attempt.is_billed:
             return Hold(subjects, amount=0, needs=0)
         self.hold = hold = Hold(subjects, nanos(self.ceiling()), ANYTHING)
-        if video := self._forecast.video():
-            hold.needs = max(nanos(self._priced(video).least_cost), ANYTHING)
+        if known := self._forecast.known():
+            hold.needs = max(nanos(self._priced(known).least_cost), ANYTHING)
         if not context.charged_elsewhere:
             hold.account, hold.estimate = account_of(context, self.target), self.if_left_now
         return hold

@@ -15,13 +15,15 @@ from adapters.catalog import Catalog, Model, plain_name, unknown_model
 from adapters.catalog.profile import Purpose
 from adapters.core import ApiError, Json, flatten, invalid, protection, validate
 from adapters.fronts.shared.shapes import SharedOptions
+from adapters.rerank.request import RerankRequest
 from gateway.routing.retries import BURST, RetryBudget
 from gateway.settings import Settings, SetupError
 from gateway.settings.routing import Alias, TargetSettings
-from gateway.vertex.targets import Target, vertex_origin
+from gateway.vertex.targets import Target, origin_of
 
 MAX_NAME_LENGTH = 256
 MAX_KEPT_TARGETS = 4096
+_WITH_FALLBACKS = ("chat", "rerank")
 Tier = list[tuple[Target, float]]
 """Targets of equal priority, with their weights."""
 
@@ -83,6 +85,17 @@ def model_name(body: Json) -> str:
 
 def _plain(defaults: Json) -> Json:
     return protection.under_google(flatten(defaults))
+
+
+def _check_defaults(defaults: Json, purpose: Purpose) -> None:
+    if purpose == "rerank":
+        validate(RerankRequest, defaults | {"query": "", "documents": []})
+    elif purpose == "chat":
+        validate(SharedOptions, defaults)
+    elif purpose in ("image", "speech", "transcription"):
+        # Chat serves these too, but in their own APIs a `response_format` is a word, such as `mp3`.
+        is_word = isinstance(defaults.get("response_format"), str)
+        validate(SharedOptions, defaults | {"response_format": None} if is_word else defaults)
 
 
 def _draw(affinity: bytes | None, target: Target) -> float:
@@ -155,8 +168,11 @@ class Router:
         key, alias, model = self._resolve(name)
         route = self._own_route(name, key, alias, model)
         tiers, protections = [*route.tiers], dict[Target, Json]()
-        for fallback in alias.fallbacks if model.profile.kind == "chat" else ():
-            spare = self._own_route(fallback, *self._resolve(plain_name(fallback)))
+        for fallback in alias.fallbacks if model.profile.kind in _WITH_FALLBACKS else ():
+            resolved = self._resolve(plain_name(fallback))
+            if resolved[2].profile.kind != model.profile.kind:  # A wildcard takes in models of every kind.
+                continue
+            spare = self._own_route(fallback, *resolved)
             tiers += spare.tiers
             protections = dict.fromkeys(set(spare.targets) - set(route.targets), spare.protections) | protections
         return self.within(replace(route, tiers=tiers, fallback_protections=protections), dict(route.defaults))
@@ -245,7 +261,7 @@ class Router:
 
     def _target(self, model: Model, place: TargetSettings) -> Target:
         project = place.project or self.project
-        origin = self._base_url or vertex_origin(place.location)
+        origin = self._base_url or origin_of(model, place.location)
         target = Target(model, project, place.location, origin, place.credentials)
         return self._targets.setdefault((model.id, project, place.location, place.credentials), target)
 
@@ -259,14 +275,16 @@ class Router:
                 )
         try:
             models = [self._resolve(plain_name(fallback))[2] for fallback in alias.fallbacks]
-            if alias.model or "*" not in name:
-                models.append(self._make_route(name).model)
-            are_chat = all(model.profile.kind == "chat" for model in models)
-            if are_chat and alias.defaults:
-                validate(SharedOptions, _plain(alias.defaults))
+            if own := self._make_route(name).model if alias.model or "*" not in name else None:
+                models.append(own)
+            kinds = {model.profile.kind for model in models}
+            if alias.defaults:
+                _check_defaults(_plain(alias.defaults), own.profile.purpose if own else "chat")
             protection.refuse_foreign_filters(flatten(alias.defaults))
         except ApiError as error:
             advice = " Say which model it stands for with `model`." if f" {name} is not" in error.message else ""
             raise SetupError(f"models.{name}: {str(error).split(' To serve it')[0]}{advice}") from None
-        if alias.fallbacks and not are_chat:
-            raise SetupError(f"models.{name}.fallbacks: only chat models can stand in for each other.")
+        if alias.fallbacks and (len(kinds) > 1 or kinds.isdisjoint(_WITH_FALLBACKS)):
+            raise SetupError(
+                f"models.{name}.fallbacks: only chat models can stand in for each other, and only rankers for a ranker."
+            )

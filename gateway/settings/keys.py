@@ -90,6 +90,8 @@ class TeamSettings(Allowance):
 class CallerSettings(Allowance):
     models: list[str] | None = None
     """The names that this caller may ask for, with `*` as a wildcard. Unset: all."""
+    list_chat_only: bool = False
+    """Its list of models, which fills a chat app's picker, has only those that chat. It can still call the rest."""
     operator: bool = False
     expires: Moment | None = None
     """In UTC, unless it names a zone. A date means the start of that day."""

@@ -38,6 +38,8 @@ class Price(TokenRates):
     long_context: LongContext | None = None
     web_search: Amount | None = None
     """US dollars per search."""
+    rerank_query: Amount | None = None
+    """US dollars for ranking up to 100 documents."""
     non_global_multiplier: Amount | None = None
     priority_multiplier: Amount | None = None
     flex_multiplier: Amount | None = None

@@ -27,6 +27,7 @@ NAMES = frozenset({
     "top_logprobs", "top_p", "truncation", "user", "verbosity", "vertex_credentials", "vertex_project",
     "web_search_options", "web_search_options.search_context_size", "web_search_options.user_location",
     "web_search_tool_result",
+    "documents", "max_chunks_per_doc", "max_tokens_per_doc", "query", "rank_fields", "relevant_spans", "top_n",
 })  # fmt: skip
 PARAMETERS = NAMES | {
     "agent", "background", "conversation", "dimensions", "encoding_format", "generation_config", "instructions",

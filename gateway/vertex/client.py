@@ -158,7 +158,9 @@ class VertexClient:
 
 @lru_cache(maxsize=64)
 def _headers(*own: Any) -> httpx.Headers:
-    return httpx.Headers([("content-type", "application/json"), ("user-agent", "vertex-gateway"), *own])
+    """The last of a name counts, so a call's quota project beats that of the credentials."""
+    named = {name.decode() if type(name) is bytes else name: value for name, value in own}
+    return httpx.Headers({"content-type": "application/json", "user-agent": "vertex-gateway"} | named)
 
 
 async def _read_error(reply: Reply, token: bytes) -> ApiError:

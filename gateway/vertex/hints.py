@@ -10,11 +10,11 @@ RENEW_CREDENTIALS = (
 _GARDEN = "https://console.cloud.google.com/vertex-ai/model-garden?project={project}"
 _QUOTAS = "https://console.cloud.google.com/iam-admin/quotas?project={project}"
 _HINTS = {
-    "api_not_enabled": "Run `gcloud services enable aiplatform.googleapis.com --project {project}`.",
+    "api_not_enabled": "Run `gcloud services enable {service}.googleapis.com --project {project}`.",
     "billing_disabled": "Run `gcloud billing projects link {project} --billing-account ACCOUNT`.",
     "missing_role": (
-        "Grant the gateway's Google identity the Vertex AI User role: `gcloud projects add-iam-policy-binding "
-        "{project} --member MEMBER --role roles/aiplatform.user`."
+        "Grant the gateway's Google identity the {role_title} role: `gcloud projects add-iam-policy-binding "
+        "{project} --member MEMBER --role {role}`."
     ),
     "quota_project_denied": (
         "Grant the gateway's Google identity roles/serviceusage.serviceUsageConsumer on its quota project."
@@ -39,10 +39,29 @@ _HINTS = {
     ),
     "upstream_authentication_failed": f"Your API key is not the cause. {RENEW_CREDENTIALS}",
 }
+_ROLES = {
+    "aiplatform": ("Vertex AI User", "roles/aiplatform.user"),
+    "discoveryengine": ("Discovery Engine Viewer", "roles/discoveryengine.viewer"),
+}
+_RANKING_HINTS = _HINTS | {
+    "quota_project_denied": (
+        "The ranking API counts its quota against {project}. Let the gateway's Google identity use that: `gcloud "
+        "projects add-iam-policy-binding {project} --member MEMBER --role roles/serviceusage.serviceUsageConsumer`."
+    ),
+}
 
 
 def hint_for(code: str | None, target: Target) -> str | None:
-    if not (hint := _HINTS.get(code or "")):
+    model = target.model
+    if not (hint := (_RANKING_HINTS if model.upstream == "ranking" else _HINTS).get(code or "")):
         return None
-    resource = target.model.path.partition("@")[0]  # A policy names no version.
-    return hint.format(project=target.project, location=target.location, model=target.model.id, resource=resource)
+    role_title, role = _ROLES[model.service]
+    return hint.format(
+        project=target.project,
+        location=target.location,
+        model=model.id,
+        resource=model.path.partition("@")[0],  # A policy names no version.
+        service=model.service,
+        role_title=role_title,
+        role=role,
+    )

@@ -23,6 +23,12 @@ def vertex_origin(location: str) -> str:
     return f"https://{location}-aiplatform.googleapis.com"
 
 
+def origin_of(model: Model, location: str) -> str:
+    if model.service == "aiplatform":
+        return vertex_origin(location)
+    return f"https://{'' if location == 'global' else f'{location}-'}{model.service}.googleapis.com"
+
+
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Target:
     model: Model

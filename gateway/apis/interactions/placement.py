@@ -28,6 +28,8 @@ def route_for(router: Router, name: str, *, is_agent: bool) -> Route:
     model = route.model
     if model.id.startswith("google/"):
         model = router.catalog.find(model.id.removeprefix("google/"))
+    if model.upstream == "ranking":
+        raise invalid(f"{route.name} ranks documents. Call it at /v1/rerank.", "model", "unsupported_model")
     if model.upstream != "gemini":
         raise invalid(f"Interactions serves only Google's models, not {route.name}.", "model", "unsupported_model")
     return replace(route, model=model, tiers=_keep(route.tiers, lambda target: not route.is_fallback(target)))

@@ -64,6 +64,7 @@ class ModelsApi:
     async def list_models(self, request: Current) -> Response:
         """List the aliases, and the live models that this key can use in the configured locations.
 
+        A key with `list_chat_only` gets only those that chat in text.
         Anthropic's and Google's clients, which are known by their headers, also get the fields that they read.
         """
         routes = [*self._usable(request)]
@@ -101,7 +102,9 @@ class ModelsApi:
         listed = [model.entry or model.id for model in self.router.live_models()]
         for name in dict.fromkeys(aliases + listed):
             with suppress(ApiError):
-                yield self._find(request, name)
+                route = self._find(request, name)
+                if route.model.profile.is_text_chat or not request.caller.settings.list_chat_only:
+                    yield route
 
     def _find(self, request: Request, name: str) -> Route:
         route = self.router.route(name)
@@ -121,7 +124,9 @@ def _describe_to(request: Request, route: Route) -> Json:
 
 def _describe(route: Route) -> ModelInfo:
     model, profile = route.model, route.model.profile
-    owner = {"gemini": "google", "claude": "anthropic"}.get(model.upstream) or model.id.partition("/")[0]
+    owner = {"gemini": "google", "ranking": "google", "claude": "anthropic"}.get(model.upstream) or model.id.partition(
+        "/"
+    )[0]
     described: ModelInfo = {
         "id": route.name,
         "object": "model",

@@ -196,6 +196,8 @@ def _url(request: Request, verb: str) -> Callable[[Target], str]:
 
 
 def _require(model: Model, upstream: Upstream) -> None:
+    if model.upstream == "ranking":
+        raise invalid(f"{model.id} has no native route. Call it at /v1/rerank.", "model", "unsupported_model")
     if model.upstream != upstream:
         place = _PLACES[model.upstream].format(id=model.id)
         message = f"{model.id} does not take this schema. Call it at {place}, or at /v1/chat/completions."

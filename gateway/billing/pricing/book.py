@@ -55,10 +55,10 @@ class PriceBook:
         return self._card(model_id).ceiling(location, usage)
 
     def knows(self, model_id: str) -> bool:
-        return bool(self._card(model_id).bands)
+        return self._card(model_id).is_priced
 
     def rates(self, model_id: str) -> dict[str, Any] | None:
-        """Today's rates per million tokens at `global`, under the names that `Price` has for them."""
+        """Today's rates at `global`, in the names and units that `Price` has for them."""
         return self._card(model_id).describe()
 
     def _card(self, model_id: str) -> Card:

@@ -21,6 +21,7 @@ class Card:
     """For buckets with no rate of their own."""
     multipliers: dict[str, float] = field(default_factory=lambda: {"non_global": 1.0, "provisioned": 1.0})
     web_search: float | None = None
+    rerank_query: float | None = None
     searches_count_once: bool = False
     """The model bills a grounded prompt, however many searches it made."""
     search_results_are_free: bool = False
@@ -38,6 +39,12 @@ class Card:
                 self.multipliers[name] = multiplier
         if price.web_search is not None:
             self.web_search = price.web_search
+        if price.rerank_query is not None:
+            self.rerank_query = price.rerank_query
+
+    @property
+    def is_priced(self) -> bool:
+        return bool(self.bands) or self.rerank_query is not None
 
     @cached_property
     def bands(self) -> list[tuple[int, dict[str, float]]]:
@@ -53,6 +60,8 @@ class Card:
         return bands[::-1]
 
     def cost(self, location: str, usage: Usage) -> float | None:
+        if usage.rerank_queries:
+            return self._ranking_cost(location, usage.rerank_queries)
         free = usage.search_results if self.search_results_are_free else 0
         for above, rates in self.bands:
             if usage.input > above:
@@ -73,6 +82,8 @@ class Card:
 
     def ceiling(self, location: str, usage: Usage) -> float:
         """The most that these totals can cost, whatever their modalities and whatever the cache does."""
+        if usage.rerank_queries:
+            return self._ranking_cost(location, usage.rerank_queries) or 0
         rates = [(dearest_in, dearest_out) for above, dearest_in, dearest_out in self._dearest if usage.input > above]
         dollars = max([usage.input * each[0] + usage.output * each[1] for each in rates], default=0) / 1e6
         dollars *= max(1, self.multipliers["provisioned"], self._tiers.get(usage.tier or "", 1))
@@ -80,6 +91,11 @@ class Card:
             dollars *= self.multipliers["non_global"]
         searches = min(usage.web_searches, 1) if self.searches_count_once else usage.web_searches
         return dollars + searches * (self.web_search or 0)
+
+    def _ranking_cost(self, location: str, queries: int) -> float | None:
+        if self.rerank_query is None:
+            return None
+        return queries * self.rerank_query * (1 if location == "global" else self.multipliers["non_global"])
 
     @cached_property
     def _tiers(self) -> dict[str, float]:
@@ -95,14 +111,16 @@ class Card:
         return [(above, highest(rates, is_output=False), highest(rates, is_output=True)) for above, rates in self.bands]
 
     def describe(self) -> dict[str, Any] | None:
-        if not self.bands:
+        if not self.is_priced:
             return None
-        (_, base), *longer = reversed(self.bands)
+        (_, base), *longer = reversed(self.bands or [(ANY_LENGTH, {})])
         shown: dict[str, Any] = dict(base)
         if longer:
             shown["long_context"] = [{"above": above, **rates} for above, rates in longer]
         if self.web_search is not None:
             shown["web_search"] = self.web_search
+        if self.rerank_query is not None:
+            shown["rerank_query"] = self.rerank_query
         return shown | {f"{name}_multiplier": value for name, value in self.multipliers.items() if value != 1}
 
 

@@ -23,6 +23,7 @@ VERTEX_ONLY_RATES = {
     "text-embedding-005": _OLDER_EMBEDDINGS,
     "text-multilingual-embedding-002": _OLDER_EMBEDDINGS,
 }
+RERANK_QUERY = 0.001
 REPRICED_ONLY_ON_GEMINI_API = ("gemini-2.5-pro", "gemini-2.5-flash")
 
 NON_GLOBAL_SURCHARGE = re.compile(
@@ -67,6 +68,8 @@ def _add_family_terms(card: Card, name: str, day: str) -> None:
         card.shares_of_input = {"cache_write": 1.25, "cache_write_1h": 2.0}
         if card.web_search is None:
             card.web_search = 0.01
+    elif name.startswith("semantic-ranker-"):
+        card.rerank_query = RERANK_QUERY
     elif name.startswith("gemini-"):
         card.multipliers.update(priority=1.8, flex=0.5)
         card.searches_count_once = name.startswith("gemini-2.")
