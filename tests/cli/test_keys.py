@@ -19,12 +19,13 @@ FLAGS = shlex.split(
     "--team search --model gemini-*,gpt-4o --model smart --label unit=7 --no-operator --expires 2090-01-31 --weight 2"
     " --requests-per-minute 60 --tokens-per-minute 9000 --concurrency 3 --daily-budget-usd 0.5 --max-users 500"
     " --monthly-budget-usd 200 --user-header x-user --per-user daily-budget-usd=0 --per-user concurrency=1"
+    " --list-chat-only"
 )
 FIELDS = {
     "team": "search", "models": ["gemini-*", "gpt-4o", "smart"], "labels": {"unit": "7"}, "operator": False,
     "expires": "2090-01-31T00:00:00Z", "weight": 2, "requests_per_minute": 60, "tokens_per_minute": 9000,
     "concurrency": 3, "daily_budget_usd": 0.5, "monthly_budget_usd": 200, "user_header": "x-user",
-    "per_user": {"daily_budget_usd": 0, "concurrency": 1}, "max_users": 500,
+    "per_user": {"daily_budget_usd": 0, "concurrency": 1}, "max_users": 500, "list_chat_only": True,
 }  # fmt: skip
 
 

@@ -37,6 +37,9 @@ def test_it_starts_and_serves_its_aliases(file, serve, vertex, monkeypatch):
         model = alias.get("model", asked.removeprefix("vertex_ai/"))
         if "embedding" in model:
             reply = gateway.http.post("/v1/embeddings", json={"model": asked, "input": "Hi"}, headers=bearer(KEY))
+        elif "ranker" in model:
+            body = {"model": asked, "query": "Hi", "documents": ["Hi"]}
+            reply = gateway.http.post("/v1/rerank", json=body, headers=bearer(KEY))
         else:
             reply = gateway.chat(asked, headers=bearer(KEY))
         assert reply.status_code in ((200, 404) if name in doubted else (200,)), (name, reply.text)

@@ -1,3 +1,11 @@
+from pathlib import Path
+
+import yaml
+
+from gateway.auth.digests import digest
+
+ROOT = Path(__file__).parents[2]
+WEBUI_KEY = "the-key-of-the-app"
 RANKER, FAST = "semantic-ranker-default-005", "semantic-ranker-fast-005"
 QUERY = "why is the sky blue"
 DOCUMENTS = ["Bread needs flour.", "The sky is blue, and this is why.", "The sea is blue."]
@@ -20,3 +28,8 @@ def numbered(count):
 
 def sent(vertex):
     return [record["content"] for record in vertex.last()["body"]["records"]]
+
+
+def webui_settings(monkeypatch):
+    monkeypatch.setenv("WEBUI_KEY_DIGEST", digest(WEBUI_KEY.encode()))
+    return yaml.safe_load((ROOT / "config/open-webui.yaml").read_text())
