@@ -35,11 +35,16 @@ def test_they_are_carried_over_with_their_own_defaults_and_prices(tmp_path, serv
 
 def test_a_ranker_goes_to_global_as_it_did_and_no_other_model_prefers_that(tmp_path):
     result = import_of(tmp_path, deployment("rank", f"vertex_ai/{RANKER}", "eu"), deployment("chat", location="eu"))
-    assert (result.models["rank"]["targets"], result.settings["locations"]) == ([{"location": "global"}], ["eu", "global"])
+    assert (result.models["rank"]["targets"], result.settings["locations"]) == (
+        [{"location": "global"}],
+        ["eu", "global"],
+    )
     assert "model_list[0].litellm_params.vertex_location" in result.paths("protection")
 
 
 def test_what_google_no_longer_serves_is_left_out_with_advice(tmp_path):
-    result = import_of(tmp_path, deployment("a", "vertex_ai/imagen-4.0-generate-001"), deployment("b", "vertex_ai/chirp"))
+    result = import_of(
+        tmp_path, deployment("a", "vertex_ai/imagen-4.0-generate-001"), deployment("b", "vertex_ai/chirp")
+    )
     assert "gemini-3.1-flash-image" in result.reason("model_list[0]")
     assert "gemini-3.8-flash-tts" in result.reason("model_list[1]")

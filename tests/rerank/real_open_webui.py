@@ -136,7 +136,9 @@ def test_two_people_use_everything(serve, vertex, tmp_path, monkeypatch):
     with open_webui(gateway.url, tmp_path) as http:
         account = {"name": "Ann", "email": "ann@example.com", "password": PASSWORD}
         ann = Person(http, http.post("/api/v1/auths/signup", json=account).json())
-        bob = Person(http, ann.post("/v1/auths/add", name="Bob", email="bob@example.com", password=PASSWORD, role="user").json())
+        bob = Person(
+            http, ann.post("/v1/auths/add", name="Bob", email="bob@example.com", password=PASSWORD, role="user").json()
+        )
         for person, model in [(ann, GEMINI), (bob, CLAUDE)]:
             chats(person, model)
             searches_a_document(person)
@@ -144,7 +146,11 @@ def test_two_people_use_everything(serve, vertex, tmp_path, monkeypatch):
             speaks_and_transcribes(person, tmp_path)
 
     shared = ["gemini-3.1-flash-image", "gemini-3.8-flash-tts", "gemini-3.5-transcribe", "gemini-embedding-2", RANKER]
-    expected = {(ann.email, GEMINI), (bob.email, CLAUDE), *((each.email, model) for each in (ann, bob) for model in shared)}
+    expected = {
+        (ann.email, GEMINI),
+        (bob.email, CLAUDE),
+        *((each.email, model) for each in (ann, bob) for model in shared),
+    }
     costs = grouped(gateway, "user,model", "cost", WEBUI_KEY)
     assert costs.keys() == expected
     assert all(costs.values())

@@ -34,9 +34,16 @@ def test_each_feature_is_served_and_booked_to_its_user(serve, settings):
     assert post(gateway, BOB, "/images/edits", data=asked, files={"image": picture}).json()["data"][0]["b64_json"]
 
     chunks = {"input": DOCUMENTS, "model": "text-embedding-3-small"}
-    assert [len(each["embedding"]) for each in post(gateway, BOB, "/embeddings", json=chunks).json()["data"]] == [1536] * 3
+    assert [len(each["embedding"]) for each in post(gateway, BOB, "/embeddings", json=chunks).json()["data"]] == [
+        1536
+    ] * 3
     search = {"model": RANKER, "query": QUERY, "documents": ["", *DOCUMENTS], "top_n": 4}
-    assert sorted(each["index"] for each in post(gateway, BOB, "/rerank", json=search).json()["results"]) == [0, 1, 2, 3]
+    assert sorted(each["index"] for each in post(gateway, BOB, "/rerank", json=search).json()["results"]) == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
     assert grouped(gateway, "user,model", caller=WEBUI_KEY).keys() == {
         *((ANN, model) for model in (GEMINI, "gemini-3.1-flash-image")),
