@@ -25,7 +25,7 @@ class Text:
 
 @dataclass(slots=True)
 class Media:
-    """Holds either base64 `data` or a `url`."""
+    """Holds one of base64 `data`, a `url` and a `file_id`."""
 
     kind: MediaKind
     param: str
@@ -39,6 +39,8 @@ class Media:
     """Gemini's thought signature, on an image that it made."""
     name: str | None = None
     """The file's."""
+    file_id: str | None = None
+    """Of an upload. The gateway puts its data here before any provider sees it."""
 
 
 @dataclass(slots=True)

@@ -38,6 +38,17 @@ def from_url(kind: MediaKind, url: str, param: str, embedded: Embedded, mime_typ
     return media
 
 
+def from_file_id(kind: MediaKind, file_id: str, param: str, embedded: Embedded, mime_type: str | None = None) -> Media:
+    """Clients that were written for other gateways put a URL there."""
+    if "://" in file_id:
+        return from_url(kind, file_id, param, embedded, mime_type)
+    if not (file_id := file_id.strip()):
+        raise invalid("This media's 'file_id' is empty.", param, "invalid_media")
+    embedded.urls.add(file_id, param)
+    embedded.media.append(media := Media(kind, param, stated_type(mime_type), file_id=file_id))
+    return media
+
+
 def from_data(kind: MediaKind, data: str, param: str, embedded: Embedded, mime_type: str | None) -> Media:
     if not data.isascii():
         raise invalid("This media is not base64.", param, "invalid_media")

@@ -41,7 +41,7 @@ def _is_googles(url: str) -> bool:
 def must_fetch(media: Media, model: Model, *, vertex_failed: bool) -> bool:
     """Gemini reads an https URL by itself, if it is told a type that it takes."""
     if media.url is None or _is_googles(media.url):
-        return False
+        return bool(media.file_id)
     if model.profile.family == "gemini":
         # A URL with a query may be signed, and must stand on its signature, not on the gateway's identity.
         is_plain = media.url.startswith("https://") and "?" not in media.url
@@ -69,7 +69,7 @@ def fit(conversation: Conversation, model: Model, adjustments: Adjustments, *, m
     def fitted(part: Any, *, is_spare: bool) -> Any:
         if type(part) is ToolResult:
             return replace(part, parts=[fitted(each, is_spare=may_omit) for each in part.parts])
-        if type(part) is not Media or not (obstacle := _obstacle(part := _as_text(part, model), model)):
+        if type(part) is not Media or not (obstacle := _obstacle(part := as_text(part, model), model)):
             return part
         if not is_spare:
             raise obstacle
@@ -88,7 +88,7 @@ def fit(conversation: Conversation, model: Model, adjustments: Adjustments, *, m
     return fit_messages
 
 
-def _as_text(media: Media, model: Model) -> Any:
+def as_text(media: Media, model: Model) -> Any:
     """Models take only plain text, and few of them as a file."""
     mime_type = type_of(media) or ""
     if mime_type == _PLAIN and _reads(model, _PLAIN):

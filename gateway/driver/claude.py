@@ -7,6 +7,7 @@ from typing import cast
 from adapters.catalog import Model
 from adapters.core import Adjustments, Conversation, Json, protection, text_of, validate
 from adapters.core.anthropic import Envelope
+from adapters.core.conversation import Media
 from adapters.planning import Recovery, media
 from adapters.planning.guarantees import Guarantees
 from adapters.planning.recovery import BINDING_BETA, STRUCTURED_OUTPUTS, WEB_SEARCH
@@ -145,8 +146,9 @@ class AnthropicCall(ClaudeCall):
         wanted = [each for _, each in linked if media.must_fetch(each, model, vertex_failed=False)]
         await self.pipeline.fetch(self.context, wanted)
         for block, each in linked:
-            media.check(each, model)
-            block |= media_block(each)
+            readable = text if type(text := media.as_text(each, model)) is Media else each
+            media.check(readable, model)
+            block |= media_block(readable)
 
 
 def _meter_for(required: RequiredCall | None, renamed: Renamed) -> Meter:

@@ -66,7 +66,7 @@ class Translator:
         context, conversation = self.context, self.conversation
         if not self._is_restored:
             await self._restore()
-        if linked := [media for media in conversation.embedded.media if media.url]:
+        if linked := [media for media in conversation.embedded.media if media.url or media.file_id]:
             fetch_all = recovery.fetches_links or exceeds_gemini_links(conversation)
             wanted = [media for media in linked if must_fetch(media, target.model, vertex_failed=fetch_all)]
             await self.pipeline.fetch(context, wanted)

@@ -22,6 +22,8 @@ from gateway.store import Index, Operation, Range, Store, StoreError, Trim, Unin
 
 SEGMENT_BYTES = 2 * 1024 * 1024
 """Part of the stored format."""
+WORKING_BYTES = 2 * SEGMENT_BYTES
+"""The memory that a read or a write takes."""
 PIECE_BYTES = 128 * 1024
 PARALLEL_COPIES = 8
 DUE = "files:due"

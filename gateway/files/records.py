@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import orjson
 
-from adapters.core import ApiError, invalid
+from adapters.core import ApiError
 from gateway.files.blobs import WRITE_SECONDS, Blob, Blobs
 from gateway.files.errors import needing_store
 from gateway.files.quota import Holding, Quota, Reservation
 from gateway.settings.files import FileSettings
 from gateway.store import Delete, Operation, Put, Store
+from gateway.store.base import READ_PAGE
 
 _ID = re.compile(r"file-[0-9a-f]{32}")
 
@@ -59,12 +60,15 @@ class Files:
         self, caller: str, limit: int, *, after: str | None, purpose: str | None, newest_first: bool
     ) -> tuple[list[File], bool]:
         """And whether there are more. The file that `after` names need not exist any longer."""
-        if after and not _ID.fullmatch(after):
-            raise invalid(f"{after[:100]!r} is not the id of a file.", "after")
         ids = sorted(await self._quota(caller).file_ids(purpose), reverse=newest_first)
         if after:
             ids = [each for each in ids if (each < after if newest_first else each > after)]
-        return await self._load(caller, ids[:limit]), len(ids) > limit
+        files: list[File] = []
+        while ids and len(files) < limit:
+            count = min(limit - len(files), READ_PAGE)
+            files += await self._load(caller, ids[:count])
+            del ids[:count]
+        return files, bool(ids)
 
     def new(
         self, caller: str, blob: Blob, *, filename: str, purpose: str, expires_at: float, mime_type: str | None = None

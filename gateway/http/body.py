@@ -14,11 +14,18 @@ HUGE_BODY = 8 * 1024 * 1024
 class SizeLimit(NamedTuple):
     megabytes: float
     setting: str
+    spare_bytes: int = 0
+    """For what wraps the content that the limit is meant for."""
 
     def check(self, size: int) -> None:
-        if size > self.megabytes * 1024 * 1024:
+        if size > self.megabytes * 1024 * 1024 + self.spare_bytes:
             reason = f"The request body is larger than the limit of {self.megabytes:g} MB ({self.setting})."
             raise ApiError(413, reason, "request_too_large")
+
+
+class TimeLimit(NamedTuple):
+    seconds: float
+    setting: str
 
 
 class JsonBody:

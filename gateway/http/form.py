@@ -85,14 +85,14 @@ class _Splitter:
     def __init__(self, boundary: bytes) -> None:
         self.has_ended = False
         self._count = 0
-        self._headers = bytearray()
+        self._headers: list[tuple[bytearray, bytearray]] = []
         self._pieces: list[tuple[Part, bytes]] = []
         self._parser = MultipartParser(
             boundary,
             {
-                "on_header_begin": lambda: self._headers.extend(b"\n"),
-                "on_header_field": lambda data, start, end: self._headers.extend(data[start:end].lower()),
-                "on_header_value": lambda data, start, end: self._headers.extend(data[start:end]),
+                "on_header_begin": lambda: self._headers.append((bytearray(), bytearray())),
+                "on_header_field": lambda data, start, end: self._headers[-1][0].extend(data[start:end].lower()),
+                "on_header_value": lambda data, start, end: self._headers[-1][1].extend(data[start:end]),
                 "on_headers_finished": self._begin_part,
                 "on_part_data": lambda data, start, end: self._pieces.append((self._part, data[start:end])),
                 "on_end": self._end,
@@ -108,17 +108,22 @@ class _Splitter:
     def _begin_part(self) -> None:
         self._count += 1
         at_most(MAX_PARTS, self._count, "parts in its form")
-        disposition = self._headers.partition(b"\ncontent-disposition")[2].partition(b"\n")[0]
+        disposition = next((value for name, value in self._headers if name == b"content-disposition"), b"")
         options = parse_options_header(bytes(disposition))[1]
         self._headers.clear()
         if b"name" not in options:
             raise _invalid_form("a part has no name")
-        filename = options[b"filename"].decode(errors="replace") if b"filename" in options else None
-        self._part = Part(options[b"name"].decode(errors="replace"), filename)
+        filename = _unescaped(options[b"filename"]) if b"filename" in options else None
+        self._part = Part(_unescaped(options[b"name"]), filename)
         self._pieces.append((self._part, b""))
 
     def _end(self) -> None:
         self.has_ended = True
+
+
+def _unescaped(name: bytes) -> str:
+    """Browsers, curl and httpx write a quote so, and leave a percent sign as it is."""
+    return name.replace(b"%22", b'"').decode(errors="replace")
 
 
 def _invalid_form(reason: str) -> ApiError:

@@ -19,7 +19,7 @@ from gateway.billing.limits import Limiter
 from gateway.billing.users import plain_user, user_in
 from gateway.context import COUNT_GRACE_SECONDS, RequestContext
 from gateway.guard.load import Load
-from gateway.http.body import COPIES, JsonBody, SizeLimit
+from gateway.http.body import COPIES, JsonBody, SizeLimit, TimeLimit
 from gateway.http.compression import decompressor_for
 from gateway.http.disconnects import watcher_for
 from gateway.http.endpoint import Endpoint
@@ -106,7 +106,9 @@ class Request(RequestContext):
         self.load.hold(self, size - self._body_held)
         self._body_held = size
 
-    async def pieces(self, passing: SizeLimit | None = None, *, may_join: bool = False) -> AsyncGenerator[bytes]:
+    async def pieces(
+        self, passing: SizeLimit | None = None, *, within: TimeLimit | None = None, may_join: bool = False
+    ) -> AsyncGenerator[bytes]:
         """The body as it arrives, decompressed. It counts as memory, unless it is only `passing` under that limit."""
         limit, copies = (passing, 0) if passing else (SizeLimit(self.limits.body_mb, "limits.body_mb"), COPIES)
         if header := self.caller.settings.user_header:
@@ -115,13 +117,14 @@ class Request(RequestContext):
         self.load.require_room(self, copies * declared)  # What is only promised reserves nothing, but must fit.
         decompressor = decompressor_for(self.header("content-encoding"))
         must_look = self.caller.is_limited and not (may_join and self.load.is_callers_only(self))
-        deadline = time.monotonic() + self.limits.body_seconds
+        seconds, setting = within or (self.limits.body_seconds, "limits.body_seconds")
+        deadline = time.monotonic() + seconds
         received, size, more = 0, 0, True
         while more:
             if must_look and max(declared, size) > SMALL_BODY:
                 must_look = False
                 await self._limiter.look(self, knows_user=bool(self.user))
-            chunk, more = await self._next_chunk(deadline)
+            chunk, more = await self._next_chunk(deadline, setting)
             received += len(chunk)
             for piece in decompressor.feed(chunk) if decompressor else (chunk,):
                 limit.check(size := size + len(piece))
@@ -135,10 +138,10 @@ class Request(RequestContext):
         self._body_held = self.reserved = size if copies else 0
         self.watch()
 
-    async def _next_chunk(self, deadline: float) -> tuple[bytes, bool]:
+    async def _next_chunk(self, deadline: float, setting: str) -> tuple[bytes, bool]:
         """And whether more is to come."""
         if (now := time.monotonic()) > deadline:
-            raise _too_slow("took too long to arrive (limits.body_seconds)")
+            raise _too_slow(f"took too long to arrive ({setting})")
         self._body_due = now + self.limits.body_idle_seconds
         message = await self._receive()
         self._body_due = math.inf

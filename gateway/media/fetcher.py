@@ -61,8 +61,8 @@ class _Unavailable(_Refused):
 class _Budget:
     """The bytes that one request may still take."""
 
-    def __init__(self, limit: int, hold: Hold) -> None:
-        self._limit = self._left = limit
+    def __init__(self, limit: int, hold: Hold, spent: int) -> None:
+        self._limit, self._left = limit, limit - spent
         self._hold = hold
         self._held = 0
         self._no_room: ApiError | None = None
@@ -85,7 +85,7 @@ class _Budget:
 
 class MediaFetcher:
     def __init__(self, settings: MediaSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self._proved: TTLCache[str, bool] = TTLCache(_PROOFS_KEPT, _PROOF_SECONDS)
         self._cache: TLRUCache[str, _Download] = TLRUCache(
@@ -94,12 +94,12 @@ class MediaFetcher:
             getsizeof=lambda download: len(download.fetched.data) + MAX_URL_LENGTH,
         )
 
-    async def fetch_all(self, urls: Sequence[str], hold: Hold = lambda size: None) -> list[Fetched]:
+    async def fetch_all(self, urls: Sequence[str], hold: Hold = lambda size: None, spent: int = 0) -> list[Fetched]:
         """The files, in order. One failure fails them all."""
-        if len(urls) > (most := self._settings.max_urls):
+        if len(urls) > (most := self.settings.max_urls):
             message = f"The request has {len(urls)} media URLs to fetch; the limit is {most} (media.max_urls)."
             raise invalid(message, code="media_fetch_failed")
-        budget, uses = _Budget(self._settings.max_total_bytes, hold), Counter(urls)
+        budget, uses = _Budget(self.settings.max_total_bytes, hold, spent), Counter(urls)
         return await self._visit_all(urls, lambda url: self._fetch(url, uses[url], budget), self._failure)
 
     async def verify(self, claims: Mapping[str, ApiError]) -> None:
@@ -111,13 +111,13 @@ class MediaFetcher:
             claims[url].message += f" The URL's own authority was not proved: {self._cause(error)}."
             return claims[url]
 
-        if len(claims) > (most := self._settings.max_urls):
+        if len(claims) > (most := self.settings.max_urls):
             raise refusal(next(iter(claims)), _Refused(f"at most {most} URLs are tested (media.max_urls)"))
         await self._visit_all([url for url in claims if url not in self._proved], self._touch, refusal)
 
-    async def inline(self, wanted: list[Media], hold: Hold) -> None:
-        """Replace each one's URL with its data."""
-        files = await self.fetch_all([media.url or "" for media in wanted], hold)
+    async def inline(self, wanted: list[Media], hold: Hold, spent: int = 0) -> None:
+        """Replace each one's URL with its data. `spent` is what the request's uploaded files take of its limit."""
+        files = await self.fetch_all([media.url or "" for media in wanted], hold, spent)
         for media, file in zip(wanted, files, strict=True):
             media.mime_type = media.mime_type if file.mime_type == UNKNOWN else file.mime_type
             media.data, media.url = file.data, None
@@ -133,7 +133,7 @@ class MediaFetcher:
     async def _visit_all(
         self, urls: Sequence[str], visit: Callable[[str], Awaitable[Found]], fail: Callable[[str, Exception], ApiError]
     ) -> list[Found]:
-        deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
+        deadline = asyncio.get_running_loop().time() + self.settings.timeout_seconds
 
         async def within_limits(url: str) -> Found:
             try:
@@ -174,17 +174,17 @@ class MediaFetcher:
         return download.fetched
 
     async def _follow(self, location: str, budget: _Budget) -> _Download:
-        for _ in range(self._settings.max_redirects + 1):
+        for _ in range(self.settings.max_redirects + 1):
             async with self._get(location) as reply:
                 if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                     return await self._read(reply, budget)
                 location = urljoin(location, reply.headers["Location"])
-        raise _Refused(f"it redirects more than {self._settings.max_redirects} times (media.max_redirects)")
+        raise _Refused(f"it redirects more than {self.settings.max_redirects} times (media.max_redirects)")
 
     async def _read(self, reply: aiohttp.ClientResponse, budget: _Budget) -> _Download:
         if reply.status != 200:
             raise _Refused(f"the server answered HTTP {reply.status}")
-        limit, content = self._settings.max_file_bytes, bytearray()
+        limit, content = self.settings.max_file_bytes, bytearray()
         too_large = _Refused(f"it is larger than {limit} bytes (media.max_file_bytes)")
         if (reply.content_length or 0) > limit:
             raise too_large
@@ -202,7 +202,7 @@ class MediaFetcher:
         host = url.host_subcomponent or ""
         return any(
             name.endswith(entry[1:]) if entry.startswith("*") else name == entry
-            for entry in self._settings.allowed_hosts
+            for entry in self.settings.allowed_hosts
             for name in (host, f"{host}:{url.port}")
         )
 
@@ -232,7 +232,7 @@ class MediaFetcher:
             case _Refused():
                 cause = str(error)
             case TimeoutError():
-                cause = f"it took more than {self._settings.timeout_seconds:g} s (media.timeout_seconds)"
+                cause = f"it took more than {self.settings.timeout_seconds:g} s (media.timeout_seconds)"
             case aiohttp.ClientSSLError():
                 cause = f"TLS with {error.host} failed; a private authority belongs in SSL_CERT_FILE"
             case aiohttp.ClientConnectorDNSError():

@@ -24,6 +24,7 @@ from gateway.pipeline.hedging import Hedges, Race
 from gateway.pipeline.payments import Payments
 from gateway.pipeline.recheck import require_model
 from gateway.pipeline.run import Run
+from gateway.pipeline.uploads import Inliner
 from gateway.routing.lanes import Lanes
 from gateway.routing.router import Route
 from gateway.settings.routing import Retries
@@ -118,9 +119,13 @@ class Pipeline:
             raise ApiError(403, message, "model_price_unknown", "model")
 
     async def fetch(self, context: RequestContext, wanted: list[Media]) -> None:
-        """For a call that is being prepared: replace each one's URL with its data. That counts as a request."""
+        """For a call that is being prepared: replace each one's URL or file id with data. It counts as a request."""
+        inliner = Inliner(self.files, self.media.settings, self.load, context)
         if context.is_dry_run:
             for media in wanted:
+                if media.file_id:
+                    await inliner.rehearse(media, _USUAL_TYPES[media.kind])
+                    continue
                 note = f"The gateway would fetch {media.param} and send its data and real type."
                 context.notes.append(f"{note} It has not been fetched.")
                 media.mime_type = type_of(media) or _USUAL_TYPES[media.kind]
@@ -128,7 +133,8 @@ class Pipeline:
         elif wanted:
             await self.admit(context)
             await self.limiter.require_money(context)
-            await self.media.inline(wanted, partial(self.load.hold, context))
+            spent = await inliner.inline(uploads) if (uploads := [each for each in wanted if each.file_id]) else 0
+            await self.media.inline([each for each in wanted if each.url], partial(self.load.hold, context), spent)
 
     def account(self, context: RequestContext) -> None:
         """Called once for each request, when it has ended."""

@@ -53,7 +53,7 @@ def test_an_image_in_a_tool_result(gateway, vertex):
         ({"prompt": {"id": "pmpt_1"}}, "prompt", "instructions"),
         ({"input": None}, "input", "Missing"),
         ({"input": [{"type": "mcp_call"}]}, "input[0]", "mcp_call"),
-        ({"input": [user([{"type": "input_image", "file_id": "file-1"}])]}, "input[0].content[0]", "uploaded"),
+        ({"input": [user([{"type": "input_image", "file_id": "file-1"}])]}, "input[0].content[0]", "no file"),
         ({"input": [user([{"type": "input_text"}])]}, "input[0].content[0].text", "Missing"),
         ({"input": [user("Hi"), CALL]}, "input", "c1"),
         ({"tools": [{"type": "image_generation"}]}, "tools.image_generation", "does not produce image"),

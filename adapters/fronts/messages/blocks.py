@@ -9,6 +9,7 @@ from adapters.fronts.messages.shapes import (
     AnthropicPart,
     DataSource,
     DocumentBlock,
+    FileSource,
     InputMessage,
     Shown,
     ThinkingBlock,
@@ -93,7 +94,9 @@ def _document(block: DocumentBlock, param: str, conversation: Conversation) -> l
     return [*about, _media("document", source, param, conversation.embedded)]
 
 
-def _media(kind: MediaKind, source: DataSource | UrlSource, param: str, embedded: Embedded) -> Media:
+def _media(kind: MediaKind, source: DataSource | UrlSource | FileSource, param: str, embedded: Embedded) -> Media:
     if source["type"] == "url":
         return media.from_url(kind, source["url"], param, embedded)
+    if source["type"] == "file":
+        return media.from_file_id(kind, source["file_id"], param, embedded)
     return media.from_data(kind, source["data"], param, embedded, source["media_type"])

@@ -29,9 +29,14 @@ class UrlSource(TypedDict):
     url: str
 
 
+class FileSource(TypedDict):
+    type: Literal["file"]
+    file_id: str
+
+
 class SourcedImage(Cached):
     type: Literal["image"]
-    source: Annotated[DataSource | UrlSource, Field(discriminator="type")]
+    source: Annotated[DataSource | UrlSource | FileSource, Field(discriminator="type")]
 
 
 ImageBlock = Annotated[SourcedImage, BeforeValidator(image_block)]
@@ -44,7 +49,7 @@ class ContentSource(TypedDict):
 
 class DocumentBlock(Cached, total=False):
     type: Required[Literal["document"]]
-    source: Required[Annotated[DataSource | UrlSource | ContentSource, Field(discriminator="type")]]
+    source: Required[Annotated[DataSource | UrlSource | FileSource | ContentSource, Field(discriminator="type")]]
     title: str | None
     context: str | None
     citations: Json | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adapters.core import Conversation, Json, invalid, media, unsupported
+from adapters.core import Conversation, Json, invalid, media
 from adapters.core.conversation import Media, MediaKind, Text
 from adapters.core.media_types import type_of_name
 from adapters.core.parsing import Embedded
@@ -29,9 +29,7 @@ def read_part(part: Any, param: str, embedded: Embedded) -> Text | Media:
     elif kind in _LINKS:
         read = _link(_LINKS[kind], part[kind], param, embedded)
     elif kind == "input_image":
-        if not (url := part.get("image_url")) and "://" not in (url := part.get("file_id") or ""):
-            raise unsupported("Vertex AI has no uploaded files. Send an 'image_url', which may be a data URL.", param)
-        read = _link("image", {"url": url, "detail": part.get("detail")}, param, embedded)
+        read = _input_image(part, param, embedded)
     elif kind == "input_audio":
         mime_type = "audio/" + part[kind]["format"].removeprefix("audio/")
         read = _data_or_url("audio", part[kind]["data"], param, embedded, mime_type)
@@ -71,13 +69,25 @@ def _link(kind: MediaKind, link: Any, param: str, embedded: Embedded) -> Media:
     return read
 
 
+def _input_image(part: Any, param: str, embedded: Embedded) -> Media:
+    if url := part.get("image_url"):
+        read = media.from_url("image", url, param, embedded)
+    elif file_id := part.get("file_id"):
+        read = media.from_file_id("image", file_id, param, embedded)
+    else:
+        raise invalid("An image needs an 'image_url' or a 'file_id'.", param)
+    read.detail = _DETAILS.get(part.get("detail"), part.get("detail"))
+    return read
+
+
 def _file(file: File, param: str, embedded: Embedded) -> Media:
     source, stated = file.get("file_data"), file.get("mime_type") or file.get("format")
-    if not source and not file.get("file_id"):
-        raise invalid("A file needs 'file_data' or a URL.", param)
-    if not source and "://" not in (source := file.get("file_id") or ""):
-        raise unsupported("Vertex AI has no uploaded files. Send 'file_data', or a URL as the 'file_id'.", param)
-    read = _data_or_url("document", source, param, embedded, stated)
+    if source:
+        read = _data_or_url("document", source, param, embedded, stated)
+    elif file_id := file.get("file_id"):
+        read = media.from_file_id("document", file_id, param, embedded, stated)
+    else:
+        raise invalid("A file needs 'file_data', a 'file_id' or a URL.", param)
     read.name = file.get("filename")
     read.mime_type = read.mime_type or type_of_name(read.name or "")
     return read

@@ -6,7 +6,7 @@ from adapters.catalog import Model, Profile
 from adapters.core import Adjustments, Json, media, objects, text_of
 from adapters.core.anthropic import ADVISOR
 from adapters.core.anthropic_betas import fold_beta_fields
-from adapters.core.conversation import Media
+from adapters.core.conversation import Media, MediaKind
 from adapters.core.parsing import Embedded
 from adapters.planning import Recovery
 from adapters.planning.plan import DENIED
@@ -116,12 +116,18 @@ def mark_cache(body: Json, policy: Literal["auto", "always", "off"], adjustments
 
 
 def linked_media(body: Json) -> list[tuple[Json, Media]]:
-    """The blocks whose source is a URL, which Vertex does not take."""
+    """The blocks whose source is a URL or an uploaded file, which Vertex does not take."""
     embedded = Embedded()
+
+    def read(kind: MediaKind, source: Json) -> Media:
+        if source["type"] == "file":
+            return media.from_file_id(kind, text_of(source.get("file_id")), "messages", embedded)
+        return media.from_url(kind, text_of(source.get("url")), "messages", embedded)
+
     return [
-        (block, media.from_url(block["type"], text_of(source.get("url")), "messages", embedded))
+        (block, read(block["type"], source))
         for block in all_blocks(body)
         if block.get("type") in ("image", "document")
         for source in objects(block.get("source"))
-        if source.get("type") == "url"
+        if source.get("type") in ("url", "file")
     ]
