@@ -11,6 +11,7 @@ from adapters.images.shapes import Failure
 
 PIECE_BYTES = 192 * 1024
 """A multiple of three, so that pieces of base64 can be joined."""
+END_OF_EVENT = b'"}\n\n'
 _OLD_QUALITIES = {"standard": "medium", "hd": "high"}
 
 Parts = list[bytes | Picture]
@@ -57,7 +58,7 @@ def completed_event(job: ImageJob, image: Drawn, now: int, *, is_edit: bool) -> 
     kind = "image_edit.completed" if is_edit else "image_generation.completed"
     event = {"type": kind, "created_at": now, "quality": "auto", **_description(job, image), **image.notes}
     event["usage"] = _usage(image.usage, None)
-    return [b'event: %b\ndata: %b,"b64_json":"' % (kind.encode(), dumps(event)[:-1]), image.picture, b'"}\n\n']
+    return [b'event: %b\ndata: %b,"b64_json":"' % (kind.encode(), dumps(event)[:-1]), image.picture, END_OF_EVENT]
 
 
 def pieces_of(parts: Parts) -> Iterator[bytes]:

@@ -128,7 +128,7 @@ def _painted(width: int, height: int, style: str, mime_type: str, quality: int |
     from PIL import Image, ImageDraw
 
     if style == "photo":
-        grain = random.Random(0).randbytes(3 * width * height).translate(bytes(120 + n % 8 for n in range(256)))
+        grain = random.Random(0).randbytes(3 * width * height).translate(bytes(120 + n % 4 for n in range(256)))
         image = Image.frombytes("RGB", (width, height), grain)
     else:
         image = Image.new("RGBA", (width, height)) if style == "transparent" else Image.new("RGB", (width, height), SKY)

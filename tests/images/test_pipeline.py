@@ -1,5 +1,6 @@
 """Images have what chats have: keys, budgets, failover, residency, explain, history and the doctor."""
 
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from tests.images.support import (
     PRO,
     SAFETY,
     adjusted,
+    decoded,
     edit,
     generate,
     image_config,
@@ -141,6 +143,14 @@ def test_a_stream_gives_the_images_and_then_the_failure(studio, vertex):
     with pytest.raises(openai.APIError, match=r"2 of 3 images were made\..*It said: No\."):
         events.extend(strict(studio, "boss").images.generate(prompt="A", n=3, quality="low", stream=True))
     assert len(events) == 2
+
+
+def test_no_keep_alive_lands_inside_an_image(serve, vertex):
+    vertex.script({"stall": 0.05, "times": 2})
+    reply = generate(serve(limits={"keep_alive_seconds": 0.0005}), prompt="[image=photo]", n=2, stream=True)
+    events = [each for each in reply.text.split("\n\n") if each and not each.startswith(":")]
+    assert [decoded(json.loads(each.partition("data: ")[2])["b64_json"])[1] for each in events] == ["1024x1024"] * 2
+    assert reply.text.startswith(":")
 
 
 def test_a_budget_that_ends_midway_gives_what_it_bought(studio, vertex):

@@ -25,6 +25,8 @@ from gateway.pipeline import Attempt, Call, Pipeline
 from gateway.routing.router import Route
 from gateway.vertex import Reply, Target
 
+READ_BYTES = 128 * 1024
+"""Of a reply, before other requests get a turn."""
 Result = list[Drawn] | ApiError
 """A refusal is an output, so that no other target is asked to draw what one has declined."""
 
@@ -52,7 +54,7 @@ class ImageCall(Call[Result]):
             await self._load_once()
         encoded = self._in_flight.get((target, recovery)) or self._encode(target, recovery)
         self._in_flight[target, recovery] = encoded
-        return ImageAttempt(encoded)
+        return ImageAttempt(encoded, self._lock)
 
     async def _load_once(self) -> None:
         if not self._is_loaded:
@@ -76,10 +78,12 @@ class ImageCall(Call[Result]):
 
 
 class ImageAttempt(Attempt[Result]):
-    def __init__(self, encoded: Encoded) -> None:
+    def __init__(self, encoded: Encoded, joining: asyncio.Lock) -> None:
         self.outbound, self.adjustments = encoded, encoded.plan.adjustments
         self._translation = Translation(encoded.plan)
         self._is_read = False
+        self._joining = joining
+        """An image takes twice its memory while its pieces are joined, so a request joins one at a time."""
 
     async def read(self, reply: Reply) -> AsyncGenerator[Result]:
         """The images are lifted out and decoded as they arrive. Gemini's reader gets the rest."""
@@ -87,14 +91,18 @@ class ImageAttempt(Attempt[Result]):
         files: defaultdict[str, Base64Decoder] = defaultdict(Base64Decoder)
         async for chunk in reply:
             reply.check_size(size := size + len(chunk))
-            for number, piece in scanner.feed(chunk):
-                files[str(number)].feed(piece)
+            for start in range(0, len(chunk), READ_BYTES):
+                for number, piece in scanner.feed(chunk[start : start + READ_BYTES]):
+                    files[str(number)].feed(piece)
+                await asyncio.sleep(0)
         translation, plan = self._translation, self._translation.plan
         events = translation.feed(scanner.skeleton()) + translation.close()
         self._is_read = True
         outcome = read_outcome(events, translation.reader.vertex_reason())
         try:
-            pictures = [await asyncio.to_thread(codec.identify, files[each.data].close()) for each in outcome.images]
+            async with self._joining:
+                made = [await files[each.data].close() for each in outcome.images]
+            pictures = [await asyncio.to_thread(codec.identify, data) for data in made]
         except codec.BadImage as flaw:
             raise unusable(flaw) from None
         notes = {"text": outcome.text, "google": outcome.sources and {"groundingMetadata": outcome.sources}}

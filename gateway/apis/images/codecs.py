@@ -2,7 +2,6 @@
 
 import asyncio
 import binascii
-import io
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,7 +36,7 @@ class Base64Decoder:
     """Takes either alphabet, with or without padding, cut anywhere."""
 
     def __init__(self) -> None:
-        self._file, self._rest, self._is_valid = io.BytesIO(), b"", True
+        self._pieces, self._rest, self._is_valid = list[bytes](), b"", True
 
     def feed(self, piece: bytes) -> None:
         digits = self._rest + base64_digits(piece)
@@ -45,15 +44,16 @@ class Base64Decoder:
         self._decode(digits[:whole])
         self._rest = digits[whole:]
 
-    def close(self) -> bytes:
+    async def close(self) -> bytes:
         self._decode(self._rest + b"=" * (-len(self._rest) % 4))
         if not self._is_valid:
             raise BadImage("not whole base64")
-        return self._file.getvalue()
+        pieces, self._pieces = self._pieces, []
+        return await asyncio.to_thread(b"".join, pieces)  # It releases the GIL, which a growing buffer would not.
 
     def _decode(self, digits: bytes) -> None:
         try:
-            self._file.write(binascii.a2b_base64(digits, strict_mode=True))
+            self._pieces.append(binascii.a2b_base64(digits, strict_mode=True))
         except binascii.Error:
             self._is_valid = False
 
@@ -63,10 +63,3 @@ async def in_turns(parts: Parts) -> AsyncGenerator[bytes]:
     for piece in pieces_of(parts):
         yield piece
         await asyncio.sleep(0)
-
-
-async def written(parts: Parts) -> bytes:
-    file = io.BytesIO()
-    async for piece in in_turns(parts):
-        file.write(piece)
-    return file.getvalue()

@@ -1,9 +1,7 @@
 """Making and editing images."""
 
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from adapters.core import Json, Usage
@@ -11,11 +9,12 @@ from adapters.images import drawing, reply
 from adapters.images.request import DEFAULT_MODEL, decode, plain_fields, with_alias_defaults
 from adapters.images.shapes import EditRequest, ImageRequest, ImagesReply
 from gateway.apis.images.calls import ImageCall
-from gateway.apis.images.codecs import CodecPool, in_turns, written
+from gateway.apis.images.codecs import CodecPool, in_turns
 from gateway.apis.images.fan_out import FanOut
+from gateway.apis.images.stream import ImageStream
 from gateway.billing.users import user_in
 from gateway.context import RequestContext
-from gateway.http import STREAMS, Current, Download, Endpoint, EventStream, Request, Response
+from gateway.http import STREAMS, Current, Download, Endpoint, Request, Response
 from gateway.pipeline import Pipeline, Work
 from gateway.routing.router import Router, model_name
 
@@ -62,7 +61,7 @@ class ImagesApi:
     async def _respond(self, request: Request, *, is_edit: bool) -> Response:
         call = self.call_for(request, await request.fields(), is_edit=is_edit)
         if call.job.options.get("stream"):
-            return EventStream(_events(call, is_edit=is_edit))
+            return ImageStream(call, is_edit=is_edit)
         fan_out, job = FanOut(call), call.job
         images = [image async for image in fan_out.images()]
         request.adjustments = reply.adjustments_of(job, images)
@@ -71,19 +70,3 @@ class ImagesApi:
         usage = request.reply_usage or Usage()
         parts = reply.plain_reply(job, images, fan_out.errors, int(time.time()), usage, request.cost)
         return Download(in_turns(parts), {"content-length": str(reply.length_of(parts))})
-
-
-async def _events(call: ImageCall, *, is_edit: bool) -> AsyncGenerator[bytes]:
-    """Every image that was made, and then the error if some were not."""
-    fan_out, job, context = FanOut(call), call.job, call.context
-    adjustments, sent = dict[str, str](), 0
-    async with aclosing(fan_out.images()) as images:
-        async for image in images:
-            event = await written(reply.completed_event(job, image, int(time.time()), is_edit=is_edit))
-            adjustments |= reply.adjustments_of(job, [image])
-            context.adjustments, sent = adjustments, sent + 1
-            yield event
-    context.adjustments = adjustments
-    if fan_out.errors:
-        error = fan_out.main_error
-        raise replace(error, message=f"{sent} of {job.n} images were made. {error.message}")

@@ -8,7 +8,7 @@ from adapters.images import codec
 from adapters.images.reply import PIECE_BYTES
 from adapters.images.request import ImageJob
 from adapters.planning.media import type_of
-from gateway.apis.images.codecs import Base64Decoder, CodecPool, written
+from gateway.apis.images.codecs import Base64Decoder, CodecPool, in_turns
 from gateway.context import RequestContext
 from gateway.pipeline import Pipeline
 
@@ -40,7 +40,8 @@ async def load_sources(job: ImageJob, context: RequestContext, pipeline: Pipelin
         if fitted is not given:
             why = f"Gemini takes no GIF and no file above 7 MB, so it was sent as a {fitted.size} {fitted.format}"
             job.conversation.adjustments[media.param] = why
-        media.mime_type, media.data = f"image/{fitted.format}", (await written([fitted])).decode()
+        media.mime_type = f"image/{fitted.format}"
+        media.data = "".join([piece.decode() async for piece in in_turns([fitted])])
 
 
 async def _decoded(text: str) -> bytes:
@@ -48,4 +49,4 @@ async def _decoded(text: str) -> bytes:
     for start in range(0, len(text), PIECE_BYTES):
         decoder.feed(text[start : start + PIECE_BYTES].encode())
         await asyncio.sleep(0)
-    return decoder.close()
+    return await decoder.close()
