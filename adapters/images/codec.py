@@ -64,21 +64,19 @@ def identify(data: bytes) -> Picture:
 
 def fit_for_vertex(picture: Picture) -> Picture:
     """The same picture if it is whole and Gemini takes it, else a smaller one."""
-    is_small = len(picture.data) <= MAX_INLINE_BYTES
+    if picture.format != "gif" and len(picture.data) <= MAX_INLINE_BYTES:
+        return _whole(picture)
     if picture.format == "heic":
-        _check_boxes(picture.data)
-        if not is_small:
-            raise BadImage(f"a HEIC image of more than {MAX_INLINE_BYTES // 10**6} MB. Send it as a JPEG")
-        return picture
+        raise BadImage(f"a HEIC image of more than {MAX_INLINE_BYTES // 10**6} MB. Send it as a JPEG")
     with _opened(picture) as image:
-        if picture.format == "gif" or not is_small:
-            return _shrunk(image, picture)
-        if picture.format == "png":
-            image.verify()
-        elif picture.format == "jpeg":  # It has no checksums, but is quick to read at an eighth of its size.
-            image.draft(None, (1, 1))
-            image.load()
-    return picture  # A WebP that is cut short does not open.
+        return _shrunk(image, picture)
+
+
+def read_drawn(data: bytes) -> Picture:
+    """One of Vertex's, which is whole and can be converted."""
+    if (picture := identify(data)).format not in _READERS:
+        raise BadImage(f"a {picture.format.upper()} image")
+    return _whole(picture)
 
 
 def convert(picture: Picture, wanted: str, quality: int, *, opaque: bool) -> Picture:
@@ -102,6 +100,20 @@ def _opened(picture: Picture) -> Iterator["Image"]:
         yield reader(io.BytesIO(picture.data))
     except Exception as error:  # Pillow's readers raise nearly anything.
         raise BadImage(f"a {picture.format.upper()} image that is cut short or damaged") from error
+
+
+def _whole(picture: Picture) -> Picture:
+    """Raises unless it is. A WebP that is cut short does not even open."""
+    if picture.format == "heic":
+        _check_boxes(picture.data)
+        return picture
+    with _opened(picture) as image:
+        if picture.format == "png":
+            image.verify()
+        elif picture.format == "jpeg":  # It has no checksums, but is quick to read at an eighth of its size.
+            image.draft(None, (1, 1))
+            image.load()
+    return picture
 
 
 def _shrunk(image: "Image", picture: Picture) -> Picture:

@@ -31,9 +31,9 @@ def conversation_for(job: ImageJob, profile: Profile, protections: Json) -> Conv
 
 
 def expected_bytes(job: ImageJob, profile: Profile) -> int:
-    """About how much memory its images take, until they have been sent."""
+    """About how much memory one image takes, until it has been sent."""
     side = sizes.side_of(text_of(_image_config(job, profile, {}).get("image_size")))
-    return int(job.n * side**2 * _BYTES_PER_PIXEL[job.format])
+    return int(side**2 * _BYTES_PER_PIXEL[job.format])
 
 
 def emulated(job: ImageJob) -> dict[str, str]:

@@ -42,6 +42,7 @@ class ImageCall(Call[Result]):
 
     def __post_init__(self) -> None:
         self.takes_priority = self.job.options.get("service_tier", "auto") == "auto"
+        self.expected_bytes = drawing.expected_bytes(self.job, self.route.model.profile)
         self._lock = asyncio.Lock()
         self._is_loaded = False
         self._flaw: ApiError | None = None
@@ -61,7 +62,7 @@ class ImageCall(Call[Result]):
             try:
                 await load_sources(self.job, self.context, self.pipeline, self.pool)
                 if not self.context.is_dry_run:  # Once they are paid for, it is too late to lack the room.
-                    self.pipeline.load.hold(self.context, drawing.expected_bytes(self.job, self.route.model.profile))
+                    self.pipeline.load.hold(self.context, self.job.n * self.expected_bytes)
             except ApiError as error:
                 self._flaw = error
             self._is_loaded = True
@@ -102,7 +103,7 @@ class ImageAttempt(Attempt[Result]):
         try:
             async with self._joining:
                 made = [await files[each.data].close() for each in outcome.images]
-            pictures = [await asyncio.to_thread(codec.identify, data) for data in made]
+                pictures = [await asyncio.to_thread(codec.read_drawn, data) for data in made]
         except codec.BadImage as flaw:
             raise unusable(flaw) from None
         notes = {"text": outcome.text, "google": outcome.sources and {"groundingMetadata": outcome.sources}}

@@ -42,6 +42,8 @@ class FanOut:
             if isinstance(result, ApiError):
                 self.errors.append(result)
                 return
+            size = sum(len(image.picture.data) for image in result)
+            call.pipeline.load.count(call.context, max(size - call.expected_bytes, 0))
             for image in result:
                 image.picture = await self._as_asked(image.picture)
                 yield image
