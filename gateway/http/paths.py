@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 
-VERSION = re.compile(r"v1(alpha|beta)?1?")
+VERSION = re.compile(r"v1(alpha|beta)?1?|v2")  # Cohere's SDK adds `v2` to its base URL.
 PROVIDERS = frozenset({"openai", "openai_passthrough", "anthropic", "gemini", "vertex_ai", "vertex-ai", "cursor"})
 """LiteLLM's prefixes. Google's own base URL for OpenAI's clients ends in `/v1beta/openai`."""
-_DEPLOYMENT = re.compile(r"(?:deployments|engines)/(.+?)/(chat/completions|completions|embeddings)")
+_DEPLOYMENT = re.compile(
+    r"(?:deployments|engines)/(.+?)/(chat/completions|completions|embeddings|images/\w+|audio/\w+)"
+)
 
 
 @dataclass(frozen=True)

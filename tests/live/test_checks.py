@@ -16,6 +16,7 @@ from gateway.doctor.live import STOPPED
 from gateway.doctor.suite import MODELS, cases_for
 from gateway.settings import Source
 from tests.live.runs import Run
+from tests.rerank.support import RANKER
 from tests.support.servers import GEMINI, GEMINI_VIA_OPENAPI, settings_file
 
 CLAUDE, IMAGE, SPEECH = "claude-haiku-5-5", "gemini-nano-banana-2.1", "gemini-3.8-flash-tts"
@@ -123,6 +124,17 @@ DONE = gemini_reply({"text": "It is 739184."})
         (SPEECH, "speech", [DONE], {"speech comes as one WAV": "no", "the speech is counted apart": "no"}),
         (EMBEDDING, "embeddings", [{"contains": "Bye", "status": 400}], {"two texts in one call": Seen.HTTP_400}),
         (EMBEDDING, "embeddings", [raw({"predictions": []})], {STOPPED: Seen.BAD_REPLY}),
+        (
+            RANKER,
+            "ranking",
+            [raw({"records": [{"id": name, "score": score} for name, score in [("0", 7), ("1", 0.5), ("2", 0.1)]]})],
+            {
+                "the answer comes first": "no",
+                "scores are from 0 to 1": "no",
+                "a score does not depend on the other documents": "no",
+            },
+        ),
+        (RANKER, "a full ranking call", [{"status": 400}], {"1,000 documents in one call": Seen.HTTP_400}),
         (
             VIDEO,
             "video",

@@ -74,6 +74,15 @@ def test_a_shortage_is_waited_out_and_a_refusal_is_free(gateway, vertex):
     assert float(reply.headers["x-gateway-cost"]) == 0.001
 
 
+def test_a_burst_is_paced_to_what_google_accepts(serve, vertex):
+    gateway = serve()
+    vertex.capacity({"model": RANKER, "requests_per_second": 30, "burst_seconds": 0.2})
+    with ThreadPoolExecutor(30) as pool:
+        assert [*pool.map(lambda _: order(rerank(gateway)), range(30))] == [[1, 2, 0]] * 30
+    assert vertex.stats()["by_status"]["429"] > 0
+    assert grouped(gateway, "model", "cost") == {(RANKER,): pytest.approx(0.03)}
+
+
 def test_failover_to_another_project_and_to_another_ranker(serve, vertex):
     targets = [{"location": "global"}, {"location": "global", "project": "spare", "priority": 1}]
     alias = {"model": RANKER, "targets": targets, "fallbacks": [FAST], "defaults": {"top_n": 1}}

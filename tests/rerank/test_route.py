@@ -35,7 +35,13 @@ def test_a_request_on_the_wire_and_its_reply(gateway, vertex):
 
 @pytest.mark.parametrize(
     ("path", "asked", "given"),
-    [("/v1/rerank", False, False), ("/rerank", None, True), ("/v2/rerank", None, False), ("/v2/rerank", True, True)],
+    [
+        ("/v1/rerank", False, False),
+        ("/rerank", None, True),
+        ("/v2/rerank", None, False),
+        ("/v1/v2/rerank", None, False),
+        ("/v2/rerank", True, True),
+    ],
 )
 def test_whether_the_documents_come_back(gateway, path, asked, given):
     assert ("document" in rerank(gateway, path=path, return_documents=asked).json()["results"][0]) is given

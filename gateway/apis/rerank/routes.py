@@ -1,5 +1,6 @@
 """Rerank, as Cohere and Jina serve it, on Google's ranking API."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -56,6 +57,7 @@ class RerankApi:
         for index, document in enumerate(request["documents"]):
             await self.pipeline.load.take_turn(context)
             documents.add(index, document)
+        self.pipeline.load.hold(context, sum(map(sys.getsizeof, documents.indexes)))  # They may all be copies.
         context.adjustments = adjustments | documents.adjustments()
 
         labels = labels_of(request, context.caller.labels(self.labels))
