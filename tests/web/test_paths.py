@@ -79,7 +79,7 @@ def test_every_spelling_needs_a_key_and_none_reaches_an_unversioned_route(serve,
             assert code(gateway.http.get(f"{gateway.url}{base}{path}", headers=key("boss"))) == "unknown_route"
     assert [gateway.http.get(path).headers["location"] for path in ("/", "/ui/")] == ["ui", "../ui"]
     listed = gateway.http.get("/openapi.json").json()["paths"]
-    assert {path.split("/")[1] for path in listed} == {"v1", "v1beta", "v1beta1", "healthz", "readyz", "metrics"}
+    assert {path.split("/")[1] for path in listed} == {"v1", "v2", "v1beta", "v1beta1", "healthz", "readyz", "metrics"}
 
 
 async def test_the_operations_port_serves_no_api_and_advises_none(gateway):
