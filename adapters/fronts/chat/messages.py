@@ -31,6 +31,8 @@ def read_messages(messages: list[ChatMessage], toolbox: Toolbox, conversation: C
 
 def _message(message: ChatMessage, index: int, toolbox: Toolbox, conversation: Conversation) -> Message:
     role, content = message["role"], message.get("content")
+    if role == "tool" and content and type(content) is str and "cache_control" not in message:  # Half of a tool loop.
+        return Message("user", [ToolResult(message.get("tool_call_id") or "", [Text(content)])])
     read = Message(_ROLES[role], [Text(content)] if content and type(content) is str else [])
     if type(content) is list:
         _add_parts(content, read, f"messages[{index}].content", conversation)

@@ -133,6 +133,10 @@ def _members(tool: Json) -> list[Json]:
 
 
 def _offer(offered: Json, toolbox: Toolbox, conversation: Conversation) -> None:
+    if offered["type"] == "function":
+        _offer_function(offered["name"], offered.get("description"), offered.get("parameters"), offered, conversation)
+        toolbox[offered["name"]] = ClientTool("function", offered["name"])
+        return
     if offered["type"].startswith("web_search"):
         _offer_search(offered, conversation)
         return
@@ -153,10 +157,13 @@ def _offer(offered: Json, toolbox: Toolbox, conversation: Conversation) -> None:
                 conversation.adjustments["tools.format"] = "the model is shown the grammar, but is not held to it"
         elif kind == TOOL_SEARCH and tool.get("execution") != "client":
             raise unsupported("Vertex AI has no hosted 'tool_search'. Set its 'execution' to 'client'.", "tools")
-        description = "\n\n".join(filter(None, words)) or None
-        is_strict, mark = bool(tool.get("strict")), tool.get("cache_control")
-        conversation.tools.append(Tool(name, description, write_parameters(parameters), is_strict, mark))
+        _offer_function(name, "\n\n".join(filter(None, words)), parameters, tool, conversation)
         toolbox[name] = ClientTool(kind, tool["name"], tool["namespace"])
+
+
+def _offer_function(name: str, words: str | None, parameters: Any, tool: Json, conversation: Conversation) -> None:
+    is_strict, mark = bool(tool.get("strict")), tool.get("cache_control")
+    conversation.tools.append(Tool(name, words or None, write_parameters(parameters), is_strict, mark))
 
 
 def _offer_search(tool: Json, conversation: Conversation) -> None:
