@@ -9,6 +9,7 @@ from pathlib import Path
 
 OBJECTS_PER_COLLECTION = 50_000
 OBJECTS_PER_TIDY = 5000
+BYTES_HELD_PER_OBJECT = 500
 TIDIES_PER_FULL_COLLECTION = 10
 GROWTH_BYTES = 4 * 1024 * 1024
 WORKING_BYTES_PER_BYTE_HELD = 8
@@ -39,10 +40,13 @@ def freeze() -> None:
     collect_seldom()
 
 
-def tidy() -> None:
-    """Call it between requests, when no prompt is being parsed. Failed calls leave cycles, which should not pile up."""
+def tidy(held: int) -> None:
+    """Call it between requests, when no prompt is being parsed. Failed calls leave cycles, which should not pile up.
+
+    The requests in flight hold `held` bytes, and their objects are no reason to look.
+    """
     young, _, collections = gc.get_count()
-    if young > OBJECTS_PER_TIDY:
+    if young > OBJECTS_PER_TIDY + held // BYTES_HELD_PER_OBJECT:
         gc.collect(2 if collections >= TIDIES_PER_FULL_COLLECTION else 1)
 
 

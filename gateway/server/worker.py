@@ -80,7 +80,7 @@ class Worker(uvicorn.Server):
         heap.trim_if_grown(0)  # Notes the size at rest.
         while True:
             await asyncio.sleep(WATCHDOG_SECONDS)
-            tidy()
+            tidy(self._gateway.load.bytes)
             heap.trim_if_grown(self._gateway.load.bytes)
             now = time.monotonic()
             for connection in _connections(self) + _connections(self._operations):
