@@ -7,6 +7,7 @@ from contextlib import closing
 from contextvars import Context
 from typing import Any, NamedTuple
 
+from gateway.concurrency.lull import lull
 from gateway.store.operations import Delete, Get, Operation, Put
 from gateway.store.watchdog import Watchdog
 
@@ -52,6 +53,9 @@ def unknown_format(found: object) -> UnknownFormat:
 
 class Store(ABC):
     """Runs batches in the order given. Those that wait together share one commit or round trip."""
+
+    is_local = False
+    """Whether it is one host's file. Otherwise replicas of an earlier release may be reading it too."""
 
     spans_hosts = False
     """Whether processes on other machines may use it too."""
@@ -133,6 +137,8 @@ class Store(ABC):
 
     async def _work(self) -> None:
         while self._waiting:
+            if self._waiting[0][0].size:  # More values then share the commit, and its thread has the GIL to itself.
+                await lull()
             group = self._next_group()
             outcomes = await self._attempt([batch for batch, _ in group])
             if outcomes is None:

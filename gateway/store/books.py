@@ -9,7 +9,7 @@ that its own forks from as used, so a branch never goes before those that lean o
 
 import os
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -43,12 +43,17 @@ class Receipt(NamedTuple):
         owner, is_continued, *branches = rest or (UNOWNED, "0")
         return cls(name, raw, int(size), float(written), owner, is_continued == "1", tuple(branches))
 
-    def continued(self) -> "Receipt":
-        return self._replace(is_continued=True).encoded() if self.owner else self
+    @classmethod
+    def of(
+        cls, name: str, size: int, written: float, owner: str, is_continued: bool, branches: tuple[str, ...]
+    ) -> "Receipt":
+        raw = f"{size} {written} {owner} {is_continued:d} {' '.join(branches)}".encode()
+        return cls(name, raw, size, written, owner, is_continued, branches)
 
-    def encoded(self) -> "Receipt":
-        text = f"{self.size} {self.written} {self.owner} {self.is_continued:d} {' '.join(self.branches)}"
-        return self._replace(raw=text.encode())
+    def continued(self) -> "Receipt":
+        if self.is_continued or not self.owner:
+            return self
+        return self.of(self.name, self.size, self.written, self.owner, True, self.branches)
 
 
 def receipt_key(name: str) -> str:
@@ -97,12 +102,12 @@ class Books:
 
     def count(self, added: Iterable[Receipt], removed: Iterable[Receipt]) -> list[Operation]:
         """The last gives the new total."""
-        changes: Counter[str] = Counter()
+        changes: defaultdict[str, int] = defaultdict(int)
         for sign, receipts in ((1, added), (-1, removed)):
             for receipt in receipts:
                 changes[receipt.owner] += sign * receipt.size
         owners = [Add(self.key, owner, amount, None) for owner, amount in changes.items() if owner]
-        return [*owners, Add(self.key, TOTAL, changes.total(), None)]
+        return [*owners, Add(self.key, TOTAL, sum(changes.values()), None)]
 
     def use(self, receipt: Receipt) -> list[Operation]:
         steps: list[Operation] = []

@@ -22,6 +22,12 @@ class Entry(NamedTuple):
     ttl: float
     receipt: Receipt | None = None
     """Of the value that it replaces. Giving it saves two round trips."""
+    unpacked: int = 0
+    """Its size once it has been read, if it is compressed. Readers go by the receipt to make room for it."""
+
+    @property
+    def size(self) -> int:
+        return max(len(self.value), self.unpacked)
 
 
 class SizeCappedStore:
@@ -36,7 +42,7 @@ class SizeCappedStore:
         A value that is replaced stays in its branch. Raises Conflict if one of `after` is gone or has no owner,
         and StoreError if there is no room.
         """
-        self._evictor.refuse_if_too_big(sum([len(entry.value) for entry in entries]))
+        self._evictor.refuse_if_too_big(sum([entry.size for entry in entries]))
         old = [entry.receipt or Receipt(entry.name) for entry in entries]
         while all(receipt.owner for receipt in after):
             try:
@@ -84,12 +90,13 @@ class SizeCappedStore:
         elif len(branches) < MAX_DEPTH:
             branches = (f"{int(now * 1000):x}{os.urandom(5).hex()}", *branches)  # In order, they share SQLite's pages.
         new = []
-        for (name, value, ttl, _), previous in zip(entries, old, strict=True):
+        for entry, previous in zip(entries, old, strict=True):
             own = previous.branches or branches
-            size = len(value) + ENTRY_OVERHEAD + sum(map(len, own))
-            new.append(Receipt(name, None, size, now, owner, previous.is_continued, own).encoded())
-            steps += (Put(name, value, ttl), *books.enter(new[-1], now + ttl))
-        self._touched.pop(new[0].branches[0], None)
+            size = entry.size + ENTRY_OVERHEAD + sum(map(len, own))
+            new.append(Receipt.of(entry.name, size, now, owner, previous.is_continued, own))
+            steps += (Put(entry.name, entry.value, entry.ttl), *books.enter(new[-1], now + entry.ttl))
+        for branch in new[0].branches:  # This write marks them.
+            self._touched.pop(branch, None)
         steps += (*self._take_marks(), *books.use(new[0]))
         *_, total, overdue = await books.store.batch(
             *steps,

@@ -20,6 +20,11 @@ APPLICATION_ID = int.from_bytes(b"VxGw")
 MAX_REOPENINGS = 5
 SWEEP_INTERVAL = 1.0
 SWEEP_ROWS = 500
+COMMITS_PER_CHECKPOINT = 64
+CHECKPOINT_DELAY = 0.02
+"""By then, the replies that waited for the last commit have gone out."""
+MOST_LOG_PAGES = 3000
+"""Past this, a commit makes the checkpoint itself, and its callers wait for the disk."""
 
 VALUE, COUNTERS, INDEX = range(3)
 SCHEMA = (
@@ -66,13 +71,25 @@ def database_path(location: str) -> Path:
 
 
 class SqliteStore(Store):
+    is_local = True
+
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self._database = Database(path)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
+        self._checkpoint_at = COMMITS_PER_CHECKPOINT
 
     async def _run(self, batches: list[Batch]) -> list[Outcome]:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._database.run, batches)
+        loop = asyncio.get_running_loop()
+        outcomes = await loop.run_in_executor(self._thread, self._database.run, batches)
+        if self._database.commits >= self._checkpoint_at:
+            self._checkpoint_at = self._database.commits + COMMITS_PER_CHECKPOINT
+            loop.call_later(CHECKPOINT_DELAY, self._checkpoint)
+        return outcomes
+
+    def _checkpoint(self) -> None:
+        if not self._closed:
+            self._thread.submit(self._database.checkpoint)
 
     async def _disconnect(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)
@@ -86,7 +103,7 @@ class Database:
     """The blocking side, used by one thread."""
 
     def __init__(self, path: Path) -> None:
-        self.steps = 0
+        self.steps = self.commits = 0
         self._path = path
         self._file: DatabaseFile | None = None
         self._next_sweep = 0.0
@@ -97,14 +114,21 @@ class Database:
             file = self._begin(writing=writing)
             _is_laid_out(file.connection)  # A newer gateway may have upgraded the file since it was opened.
             transaction = Transaction(file.connection, self._step)
-            outcomes = [transaction.run(batch) for batch in batches]
+            outcomes = transaction.run_all(batches)
             if writing and time.monotonic() >= self._next_sweep and transaction.sweep() < SWEEP_ROWS:
                 self._next_sweep = time.monotonic() + SWEEP_INTERVAL
             file.commit(writing=writing)
         except Exception:
             self.close()
             raise
+        self.commits += writing
         return outcomes
+
+    def checkpoint(self) -> None:
+        """Move the log into the file, which takes milliseconds. If that fails, a later commit does it."""
+        with suppress(sqlite3.Error, OSError):
+            if self._file and not self._file.has_moved():
+                self._file.connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -142,7 +166,8 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216"
         )
-        connection.execute("PRAGMA temp_store = MEMORY")  # Or a batch's savepoint spills to a file.
+        connection.execute("PRAGMA temp_store = MEMORY")  # Or a savepoint spills to a file.
+        connection.execute(f"PRAGMA wal_autocheckpoint = {MOST_LOG_PAGES}")
         if not _is_laid_out(connection):
             connection.execute("BEGIN IMMEDIATE")
             for statement in () if _is_laid_out(connection) else SCHEMA:
@@ -191,19 +216,26 @@ class Transaction:
         self._renewed: dict[tuple[str, int], tuple[float | None, int]] = {}
         """The time to live and the id of counters and indexes, which many batches of a group write to."""
 
+    def run_all(self, batches: list[Batch]) -> list[Outcome]:
+        """If one is refused, the others are run again without it. A savepoint for each would copy its pages."""
+        refused: dict[int, Outcome] = {}
+        self._sql("SAVEPOINT start")
+        while True:
+            outcomes: list[Outcome] = []
+            try:
+                for place, batch in enumerate(batches):
+                    outcomes.append(refused.get(place) or self.run(batch))
+            except (sqlite3.IntegrityError, sqlite3.DataError) as error:
+                self._sql("ROLLBACK TO start")
+                self._renewed.clear()
+                refused[len(outcomes)] = StoreError(f"The store refused a write: {error}")
+            else:
+                return outcomes
+
     def run(self, batch: Batch) -> Outcome:
         if any(self._apply(get) != value for get, value in batch.expected):
             return Conflict()
-        self._sql("SAVEPOINT batch")
-        outcome: Outcome
-        try:
-            outcome = [self._apply(operation) for operation in batch.operations]
-        except (sqlite3.IntegrityError, sqlite3.DataError) as error:
-            self._sql("ROLLBACK TO batch")
-            self._renewed.clear()
-            outcome = StoreError(f"The store refused a write: {error}")
-        self._sql("RELEASE batch")
-        return outcome
+        return [self._apply(operation) for operation in batch.operations]
 
     def sweep(self) -> int:
         expired = "SELECT id FROM entries WHERE expires <= ? LIMIT ?"
@@ -246,10 +278,10 @@ class Transaction:
         return dict(orjson.loads(f"{{{self._first(query, (self._find(step.key, COUNTERS),)) or ''}}}"))
 
     def index(self, step: ops.Index) -> bool:
-        row = (self._renew(step.key, INDEX, step.ttl), step.member, float(step.score))
-        is_new = self._sql("INSERT OR IGNORE INTO members VALUES (?, ?, ?)", row).rowcount > 0
+        row = (float(step.score), self._renew(step.key, INDEX, step.ttl), step.member)
+        is_new = self._sql("INSERT OR IGNORE INTO members (score, entry, member) VALUES (?, ?, ?)", row).rowcount > 0
         if not is_new:
-            self._sql("REPLACE INTO members VALUES (?, ?, ?)", row)
+            self._sql("UPDATE members SET score = ? WHERE entry = ? AND member = ?", row)
         return is_new
 
     def unindex(self, step: ops.Unindex) -> bool:

@@ -1,5 +1,6 @@
 """Stored responses, on each store."""
 
+import hashlib
 import json
 import time
 
@@ -7,6 +8,7 @@ import openai
 import pytest
 from openai.types.responses import ResponseItemList
 
+from adapters.core import dumps
 from gateway.apis.responses import archive
 from gateway.store import Put, Store
 from gateway.store.sealed import SealedRecords
@@ -22,11 +24,11 @@ def stored(serve, store_url):
 
 @pytest.fixture
 def writes(monkeypatch):
-    """Every sealed value that goes to the store."""
+    """Every sealed value that goes to the store, as long as it would be if it were not compressed."""
     values, put = [], SizeCappedStore.put
 
     def noting(self, owner, entries, after):
-        values.extend(entry.value for entry in entries)
+        values.extend(entry.value.ljust(entry.size) for entry in entries)
         return put(self, owner, entries, after)
 
     monkeypatch.setattr(SizeCappedStore, "put", noting)
@@ -240,6 +242,13 @@ def test_an_edited_history_is_stored_as_it_was_sent(stored, vertex):
     second = create(stored, model=OPEN, input=[user("b" * 5000), *first["output"], user("Two")])
     create(stored, model=OPEN, input="Three", previous_response_id=second["id"])
     assert said(vertex) == ["b" * 5000, "Two", "Three"]
+
+
+@pytest.mark.parametrize("count", range(5))
+def test_the_start_of_an_input_has_the_digest_that_earlier_releases_gave_it(count):
+    items = [user("é],["), {}, user("\\")]
+    start = json.dumps(items[:count], separators=(",", ":"), ensure_ascii=False).encode()
+    assert archive._digest(dumps(items), items[count:]) == hashlib.sha256(start).hexdigest()
 
 
 def test_a_conversation_past_the_limit(serve):

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from gateway.store import Add, Index, Put, StoreError, open_store
+from gateway.store.sqlite import CHECKPOINT_DELAY, COMMITS_PER_CHECKPOINT
 
 
 async def recovered(store):
@@ -63,6 +64,26 @@ async def test_sqlite_files_are_private(connect, tmp_path):
     await connect(f"sqlite:///{tmp_path}/a/b/x.db").put("k", b"v", 60)
     modes = {path.name: path.stat().st_mode & 0o777 for path in (tmp_path / "a/b").iterdir()}
     assert modes == {"x.db": 0o600, "x.db-wal": 0o600, "x.db-shm": 0o600}
+
+
+async def test_sqlite_applies_the_rest_of_a_group_once_if_some_of_it_is_refused(connect, tmp_path):
+    store = connect(f"sqlite:///{tmp_path}/x.db")
+    await store.batch(Add("full", "n", 2**62, 60))
+    good, bad = [Add("new", "n", 1, 60)], [Add("new", "n", 100, 60), Add("full", "n", 2**62, 60)]
+    outcomes = await asyncio.gather(*(store.batch(*each) for each in [good, bad] * 2 + [good]), return_exceptions=True)
+    assert outcomes[::2] == [[1], [2], [3]]
+    assert [type(each) for each in outcomes[1::2]] == [StoreError] * 2
+
+
+async def test_sqlite_makes_its_checkpoints_between_commits(connect, tmp_path):
+    store, file = connect(f"sqlite:///{tmp_path}/x.db"), tmp_path / "x.db"
+    for number in range(COMMITS_PER_CHECKPOINT - 1):
+        await store.put(f"written {number}.", bytes(80_000), 60)
+    assert b"written 0." not in file.read_bytes()  # By default, a commit would have made one.
+    await store.put("the last one", b"v", 60)
+    await asyncio.sleep(2 * CHECKPOINT_DELAY)
+    await store.get("anything")
+    assert b"the last one" in file.read_bytes()
 
 
 async def test_sqlite_sweeps_expired_rows(connect, tmp_path):

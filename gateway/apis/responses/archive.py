@@ -11,8 +11,9 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps, invalid, loads, trimmed
 from adapters.core.jsonio import Packed, values_in
@@ -112,7 +113,7 @@ class StoredResponses:
         self.most = settings.conversation_mb * 2**20
         self.renewal = min(RENEWAL_SECONDS, self.ttl / 2)
         cap = Cap(int(settings.store_mb * 2**20), "responses.store_mb", on_evict, self.renewal)
-        self.sealed = SealedRecords(store, KIND, cap)
+        self.sealed = SealedRecords(store, KIND, cap, is_text=True)
 
     def of(self, context: RequestContext) -> "Archive":
         return Archive(self, context)
@@ -226,29 +227,30 @@ class Archive:
             return False
 
     async def _save(self, record: ResponseRecord) -> None:
-        parent = self._by_id[record.previous_id] if record.previous_id else await self._repeated(record)
+        await self._load.take_turn(self._context)
+        written = dumps(record.items)
+        parent = self._by_id[record.previous_id] if record.previous_id else await self._repeated(record, written)
         after = await self._renew(parent) if parent else []
         if parent and after:
             record.follow(parent)
             if not record.previous_id:
-                record.items = record.items[parent.input_count :]
+                written = dumps(record.items[parent.input_count :])
         await self._load.take_turn(self._context)
+        items: Any = Packed(written)
+        entry = self._entry(replace(record, items=items))
+        del items, written
         key = Entry(record.id, record.key.encode(), self._stored.ttl)
-        await self._stored.sealed.put(self._caller, self._entry(record), key, after=after)
+        await self._stored.sealed.put(self._caller, entry, key, after=after)
 
-    async def _repeated(self, record: ResponseRecord) -> ResponseRecord | None:
+    async def _repeated(self, record: ResponseRecord, written: bytes) -> ResponseRecord | None:
         """Agents resend the whole history in each turn. The start that an earlier request had is not stored again."""
         items = record.items
-        await self._load.take_turn(self._context)
-        whole = dumps(items)
-        record.input_count, record.input_digest = len(items), _digest(whole)
-        is_worth_sharing = len(whole) >= WORTH_SHARING
-        del whole
-        parent_id = next(filter(None, (response_of(item.get("id")) for item in reversed(items))), None)
-        if parent_id is None or not is_worth_sharing:
+        record.input_count, record.input_digest = len(items), _digest(written, [])
+        if len(written) < WORTH_SHARING:
             return None
-        parent = await self._find(parent_id)
-        return parent if parent and parent.input_digest == _digest(dumps(items[: parent.input_count])) else None
+        parent_id = next(filter(None, (response_of(item["id"]) for item in reversed(items) if "id" in item)), None)
+        parent = await self._find(parent_id) if parent_id else None
+        return parent if parent and parent.input_digest == _digest(written, items[parent.input_count :]) else None
 
     async def _renew(self, last: ResponseRecord) -> list[Receipt]:
         """Make it and its ancestors last as long as a response made now, and give what that one is to follow.
@@ -363,8 +365,12 @@ def _inputs(chain: list[ResponseRecord], *, signed: bool) -> list[Json]:
     return items
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _digest(written: bytes, less: list[Json]) -> str:
+    """Of a list as it would be written without these, its last items."""
+    cut = len(dumps(less)) if less else 1  # From the comma before them, or else only the closing bracket.
+    digest = hashlib.sha256(memoryview(written)[:-cut] or b"[")
+    digest.update(b"]")
+    return digest.hexdigest()
 
 
 def _not_found(response_id: str) -> ApiError:
