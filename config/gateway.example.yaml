@@ -20,6 +20,7 @@ models: # Changes here and to prices apply without a restart.
 
 # Keep a secret out of this file with os.environ/NAME or ${NAME}.
 # store: redis://:${REDIS_PASSWORD}@cache:6379
+# files: {url: gs://my-project-gateway/files, secret: os.environ/FILES_SECRET} # Replicas need a shared place for files.
 
 # `vertex-gateway keys new NAME` prints a key and the lines to put here. Changes apply without a restart.
 # keys:

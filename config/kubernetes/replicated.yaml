@@ -12,6 +12,7 @@ stringData:
   settings.yaml: |
     project: PROJECT_ID
     store: redis://REDIS_HOST:6379
+    # files: {url: gs://BUCKET/gateway} # Uploads and batches need it. Grant roles/storage.objectUser on the bucket.
     keys:
       my-team: # From `vertex-gateway keys new my-team`. A change here needs no restart.
         digests: ["sha256:0000000000000000000000000000000000000000000000000000000000000000"]

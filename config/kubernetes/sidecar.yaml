@@ -17,6 +17,7 @@ data:
     responses: {conversation_mb: 64}
     continuity: {cache_mb: 8}
     media: {cache_bytes: 8000000}
+    files: {quota_mb: 2048} # With the store, it must fit in gateway-state, or the pod is evicted.
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -71,6 +72,6 @@ spec:
       volumes:
         - name: gateway-settings
           configMap: {name: my-app-gateway}
-        # This outlives a container but not the pod. For tasks that must, set GATEWAY_STORE to Redis.
+        # This outlives a container but not the pod. For tasks and files that must, use Redis and files.url.
         - name: gateway-state
-          emptyDir: {sizeLimit: 3Gi}
+          emptyDir: {sizeLimit: 6Gi}

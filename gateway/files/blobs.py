@@ -32,7 +32,9 @@ PLACES = "files:places"
 """The places that replicas use, by when one last said so."""
 SWEEP_SECONDS = 10
 SWEEP_PAGE = 100
+RETRY_SECONDS = 300
 SILENT_BEATS = 3
+"""A place that no replica has named for this many sweeps is no longer in use."""
 WRITE_SECONDS = 3600
 """A blob that has not grown for this long was left by a crash."""
 LATE_WRITE_SECONDS = 120
@@ -141,8 +143,10 @@ class Blobs:
         while due := (await self._store.batch(Range(DUE, low, now, SWEEP_PAGE)))[0]:
             for name, since in due:
                 if await self._is_here(name):
-                    with suppress(ApiError):  # One that cannot be deleted must not keep the rest.
+                    try:
                         await self._remove(name)
+                    except ApiError:
+                        await self._store.batch(Index(DUE, name, now + RETRY_SECONDS, None))
                 elif since < now - FORGET_SECONDS:
                     await self._store.batch(Unindex(DUE, name))
             low = math.nextafter(due[-1][1], math.inf)

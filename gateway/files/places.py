@@ -7,6 +7,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from obstore.store import GCSCredential, GCSStore, LocalStore
 
 Result = TypeVar("Result")
+_THREADS = ThreadPoolExecutor(4, thread_name_prefix="files")
+"""Not the loop's own, where a slow disk would hold up the lookup of Vertex's address."""
 log = logging.getLogger(__name__)
 
 
@@ -73,8 +76,7 @@ class Folder(Place):
         return await _in_thread(self._read_identity)
 
     async def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError), _reported(may_miss=True):
-            await asyncio.to_thread(shutil.rmtree, self._path / name)  # obstore would not list its own partial files.
+        await _in_thread(lambda: _remove_tree(self._path / name))  # obstore would not list its own partial files.
 
     @asynccontextmanager
     async def creating(self, name: str) -> AsyncIterator[None]:
@@ -166,7 +168,7 @@ def place_for(settings: FileSettings, store: Store, credentials: Credentials) ->
 
 async def _in_thread(work: Callable[[], Result]) -> Result:
     with _reported():
-        return await asyncio.to_thread(work)
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
 
 
 @contextmanager
@@ -179,6 +181,12 @@ def _reported(*, may_miss: bool = False) -> Iterator[None]:
         log.warning("The storage for files (files.url) failed: %s", str(error).partition("\n\n")[0][:600])
         reason = error.strerror if isinstance(error, OSError) else None
         raise unavailable(reason.lower() if reason else "its log has the reason") from None
+
+
+def _remove_tree(folder: Path) -> None:
+    while folder.exists():
+        with suppress(FileNotFoundError):  # Another process is at it too.
+            shutil.rmtree(folder)
 
 
 def _flush(*paths: Path) -> None:

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import orjson
 
@@ -49,6 +50,7 @@ class Files:
 
     def __init__(self, store: Store, blobs: Blobs, settings: FileSettings) -> None:
         self._store, self.blobs, self.settings = store, blobs, settings
+        self._quotas: WeakValueDictionary[str, Quota] = WeakValueDictionary()
 
     async def get(self, caller: str, file_id: str, param: str | None = None) -> File:
         if _ID.fullmatch(file_id) and (found := await self._load(caller, [file_id])):
@@ -122,7 +124,7 @@ class Files:
             await self.blobs.delete(file.blob)
 
     def _quota(self, caller: str) -> Quota:
-        return Quota(self._store, self.settings, caller)
+        return self._quotas.setdefault(caller, Quota(self._store, self.settings, caller))
 
     async def _load(self, caller: str, ids: list[str]) -> list[File]:
         with needing_store():

@@ -75,7 +75,7 @@ def test_anthropics_sdk_does_too(served):
 
 def test_a_list_is_ordered_filtered_and_paged(served):
     ids = [uploaded(served, purpose=purpose) for purpose in ("batch", "vision", "batch", "vision", "batch")]
-    assert listed(served) == ids[::-1]
+    assert listed(served) == listed(served, **{"api-version": "1", "beta": "true"}) == ids[::-1]
     assert listed(served, order="asc", after=ids[0], limit=2) == ids[1:3]
     assert listed(served, purpose="batch", after=ids[4]) == [ids[2], ids[0]]
     client = served.openai("ann")
@@ -231,3 +231,14 @@ def test_obstore_waits_for_a_file_and_the_log_has_no_filename(spawn):
     wait_until(lambda: "files.create" in served.output.read_text())
     assert "obstore" in served.output.read_text()
     assert "merger" not in served.output.read_text()
+
+
+def test_a_killed_gateway_keeps_its_files(spawn, serve):
+    first = spawn()
+    file_id = uploaded(first)
+    with unfinished_upload(first, MB):
+        first.process.kill()
+        first.process.wait()
+    second = serve(store=f"sqlite:///{first.file.with_name('store.db')}")
+    assert listed(second) == [file_id]
+    assert second.http.get(f"/v1/files/{file_id}/content").content == PDF

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from gateway.apis.files.shapes import FileObject, FilesQuery, UploadForm, for_an
 from gateway.apis.files.upload import UploadReader
 from gateway.files import File, Files
 from gateway.files.blobs import WORKING_BYTES
+from gateway.guard.queues import CallerQueues
 from gateway.http import Current, Download, Endpoint, Request, Response, json_response
 from gateway.http.shapes import Deleted, Page
 
@@ -29,6 +30,7 @@ _NEVER_A_PAGE = {
 @dataclass
 class FilesApi:
     files: Files
+    _lists: CallerQueues = field(default_factory=CallerQueues)
 
     def endpoints(self) -> list[Endpoint]:
         return [
@@ -49,9 +51,11 @@ class FilesApi:
     async def list_files(self, request: Current, query: Annotated[FilesQuery, Query()]) -> Response:
         """List this key's files, newest first."""
         shape, after = _shape_for(request), query.after or query.after_id or query.page
-        files, has_more = await self.files.page(
-            request.caller.name, query.limit, after=after, purpose=query.purpose, newest_first=query.order == "desc"
-        )
+        request.watch()
+        async with self._lists.turn(request.caller.name):
+            files, has_more = await self.files.page(
+                request.caller.name, query.limit, after=after, purpose=query.purpose, newest_first=query.order == "desc"
+            )
         await request.load.take_turn(request)
         first, last = (files[0].id, files[-1].id) if files else (None, None)
         page = {

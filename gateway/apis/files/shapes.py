@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Required
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from adapters.core import Json
@@ -39,8 +39,12 @@ class FilesQuery(TypedQuery):
     after: FileId | None = None
     after_id: FileId | None = None
     page: FileId | None = None
-    beta: str | None = None
-    api_version: str | None = Field(None, alias="api-version")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_versions(cls, given: Json) -> Json:
+        """Anthropic's and Azure's clients add these to every URL."""
+        return {name: value for name, value in given.items() if name not in ("beta", "api-version")}
 
 
 class FileObject(TypedDict):
