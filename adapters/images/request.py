@@ -6,7 +6,7 @@ from typing import cast
 from adapters.core import Conversation, Json, flatten, invalid, protection, unsupported, validate
 from adapters.core.conversation import Effort, Media, Message, Text
 from adapters.core.limits import check_fields
-from adapters.core.media import from_url
+from adapters.core.media import from_file_id, from_url
 from adapters.core.parsing import Embedded
 from adapters.core.upload import Upload
 from adapters.fronts.defaults import with_defaults
@@ -153,5 +153,5 @@ def _read_reference(reference: ImageReference, param: str, embedded: Embedded) -
         raise invalid(f"'{param}' needs exactly one of 'image_url' and 'file_id'.", param, "invalid_value")
     if url:
         from_url("image", url, param, embedded, reference.get("mime_type"))
-    else:
-        raise unsupported("Send the image itself, or its URL.", f"{param}.file_id")
+    elif file_id:
+        from_file_id("image", file_id, param, embedded, reference.get("mime_type"))

@@ -131,6 +131,21 @@ def test_a_form_cannot_lose_a_safety_setting(gateway, vertex):
     assert (refusal(nested)[::2], len(vertex.requests())) == ((400, "google"), 1)
 
 
+def test_an_uploaded_file_is_edited_by_its_id_and_only_by_its_key(serve, vertex):
+    gateway = serve(keys=keys(ann={}))
+    client = strict(gateway, "ann")
+    whole, cut = (client.files.create(file=("a.png", data), purpose="vision").id for data in (JPEG, JPEG[:-200]))
+
+    def by_id(file_id, caller, path=EDITS):
+        return gateway.http.post(path, json={"prompt": "A", "images": [{"file_id": file_id}]}, headers=key(caller))
+
+    assert refusal(by_id(cut, "ann")) == (400, "invalid_image", "images[0]")
+    assert refusal(by_id(whole, "boss")) == (400, "file_not_found", "images[0]")
+    assert "would read images[0]" in by_id(whole, "ann", "/v1/explain?api=image_edits").json()["notes"][0]
+    assert len(client.images.edit(prompt="A", images=[{"file_id": whole}], n=2, quality="low").data) == 2
+    assert [sent_images(each) for each in vertex.requests()] == [[("image/jpeg", JPEG)]] * 2
+
+
 def test_urls_go_through_the_fetcher_and_the_identity_guard(serve, vertex):
     fetched = []
 

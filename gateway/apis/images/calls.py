@@ -79,12 +79,12 @@ class ImageCall(Call[Result]):
 
 
 class ImageAttempt(Attempt[Result]):
-    def __init__(self, encoded: Encoded, joining: asyncio.Lock) -> None:
+    def __init__(self, encoded: Encoded, checking: asyncio.Lock) -> None:
         self.outbound, self.adjustments = encoded, encoded.plan.adjustments
         self._translation = Translation(encoded.plan)
         self._is_read = False
-        self._joining = joining
-        """An image takes twice its memory while its pieces are joined, so a request joins one at a time."""
+        self._checking = checking
+        """A request takes one thread at a time."""
 
     async def read(self, reply: Reply) -> AsyncGenerator[Result]:
         """The images are lifted out and decoded as they arrive. Gemini's reader gets the rest."""
@@ -101,8 +101,8 @@ class ImageAttempt(Attempt[Result]):
         self._is_read = True
         outcome = read_outcome(events, translation.reader.vertex_reason())
         try:
-            async with self._joining:
-                made = [await files[each.data].close() for each in outcome.images]
+            async with self._checking:
+                made = [files[each.data].close() for each in outcome.images]
                 pictures = [await asyncio.to_thread(codec.read_drawn, data) for data in made]
         except codec.BadImage as flaw:
             raise unusable(flaw) from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import binascii
+import io
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,8 @@ from gateway.context import RequestContext
 from gateway.guard.load import Load
 
 THREADS = 2
+RESERVED_BYTES = 64 * 2**20
+"""Pages take no memory until they are written. A buffer that grew would be copied on the event loop."""
 
 
 class CodecPool:
@@ -36,7 +39,7 @@ class Base64Decoder:
     """Takes either alphabet, with or without padding, cut anywhere."""
 
     def __init__(self) -> None:
-        self._pieces, self._rest, self._is_valid = list[bytes](), b"", True
+        self._file, self._rest, self._is_valid = io.BytesIO(bytes(RESERVED_BYTES)), b"", True
 
     def feed(self, piece: bytes) -> None:
         digits = self._rest + base64_digits(piece)
@@ -44,16 +47,16 @@ class Base64Decoder:
         self._decode(digits[:whole])
         self._rest = digits[whole:]
 
-    async def close(self) -> bytes:
+    def close(self) -> bytes:
         self._decode(self._rest + b"=" * (-len(self._rest) % 4))
         if not self._is_valid:
             raise BadImage("not whole base64")
-        pieces, self._pieces = self._pieces, []
-        return await asyncio.to_thread(b"".join, pieces)  # It releases the GIL, which a growing buffer would not.
+        self._file.truncate()
+        return self._file.getvalue()
 
     def _decode(self, digits: bytes) -> None:
         try:
-            self._pieces.append(binascii.a2b_base64(digits, strict_mode=True))
+            self._file.write(binascii.a2b_base64(digits, strict_mode=True))
         except binascii.Error:
             self._is_valid = False
 

@@ -49,4 +49,4 @@ async def _decoded(text: str) -> bytes:
     for start in range(0, len(text), PIECE_BYTES):
         decoder.feed(text[start : start + PIECE_BYTES].encode())
         await asyncio.sleep(0)
-    return await decoder.close()
+    return decoder.close()

@@ -7,11 +7,12 @@ from adapters.images import sizes
 from adapters.images.codec import Picture
 from gateway.apis.images.routes import ImagesApi
 from gateway.doctor.checks.check import Check
-from gateway.doctor.checks.media import IMAGE, draws
+from gateway.doctor.checks.media import draws
 from gateway.doctor.checks.requests import verdict
 from gateway.doctor.facts import Fact, Seen, compared, whether
 from gateway.doctor.trial import Trial
 
+IMAGE = Usage(input=500, output=4096, output_image=4096)
 WIDTH, HEIGHT = 1536, 1024
 
 
