@@ -85,6 +85,7 @@ def test_real_replies_fit_the_document(serve):
     call("get", "/v1/responses/{response_id}/input_items", response_id=stored)
     call("delete", "/v1/responses/{response_id}", response_id=stored)
     call("post", "/v1/embeddings", {"model": "gemini-embedding-2", "input": "Hi"})
+    call("post", "/v1/images/generations", {"prompt": "A sun", "quality": "low"})
     task = call("post", "/v1/interactions", {"model": "gemini-omni-1.2-flash", "input": "[seconds=0]"})["id"]
     call("get", "/v1/tasks/{id}", id=task)
     call("get", "/v1/models/{model}", model=UPSTREAMS[0])
