@@ -1,3 +1,4 @@
+import base64
 import re
 from pathlib import Path
 
@@ -94,6 +95,8 @@ def test_real_replies_fit_the_document(serve):
         call("get", path)
     for path in ("/v1/audio/voices", "/v1/audio/models"):
         call("get", path)
+    speech = served.http.post("/v1/audio/speech", json={"input": "Hello"}).content
+    call("post", "/v1/audio/transcriptions", {"input_audio": {"data": base64.b64encode(speech).decode()}})
     served.http.headers.update(key("boss"))
     call("post", "/v1/keys", {"name": "bob", "expires": "2999-01-01", "per_user": {"concurrency": 1}})
     call("patch", "/v1/keys/{name}", {"concurrency": 2}, name="bob")
