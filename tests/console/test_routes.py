@@ -97,6 +97,10 @@ def test_real_replies_fit_the_document(serve):
         call("get", path)
     speech = served.http.post("/v1/audio/speech", json={"input": "Hello"}).content
     call("post", "/v1/audio/transcriptions", {"input_audio": {"data": base64.b64encode(speech).decode()}})
+    file = served.http.post("/v1/files", data={"purpose": "batch"}, files={"file": b"{}"}).json()["id"]
+    call("get", "/v1/files")
+    call("get", "/v1/files/{file_id}", file_id=file)
+    call("delete", "/v1/files/{file_id}", file_id=file)
     served.http.headers.update(key("boss"))
     call("post", "/v1/keys", {"name": "bob", "expires": "2999-01-01", "per_user": {"concurrency": 1}})
     call("patch", "/v1/keys/{name}", {"concurrency": 2}, name="bob")
