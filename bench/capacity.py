@@ -24,7 +24,7 @@ from bench.shortages import CASES, EMBEDDER, MODEL, Case, Load
 from bench.traffic import PROMPT, TRUNCATED, WHOLE, WORDS, Client, outcome
 from bench.trial import crashes
 
-OURS, LITELLM = "vertex-gateway", f"LiteLLM {peers.LITELLM_VERSION}"
+OURS, LITELLM = "vertex-gateway", f"LiteLLM {peers.VERSIONS['litellm']}"
 TIMEOUT_SECONDS = 150  # Past the gateway's default deadline, so that the server gives up before the client.
 COLUMNS = ["Case", "Server", "Served", "Time / ideal", "Calls a request", "p50 / p90 / p99, s", "Capacity used"]
 COLUMNS += ["Split", "Server's CPU", "Verdict"]

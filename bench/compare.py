@@ -1,4 +1,4 @@
-"""This gateway against LiteLLM, Portkey and a bare relay: in turn, on one core, over TLS to a canned Gemini."""
+"""This gateway against three peers and a bare relay: in turn, on one core, over TLS to a canned Gemini."""
 
 import argparse
 import asyncio
@@ -24,12 +24,16 @@ from bench.upstream import Upstream, canned
 NAMES = {
     "gateway": "vertex-gateway",
     "relay": "bare relay",
-    "portkey": f"Portkey {peers.PORTKEY_VERSION}",
-    "litellm": f"LiteLLM {peers.LITELLM_VERSION}",
+    "portkey": f"Portkey {peers.VERSIONS['portkey']}",
+    "litellm": f"LiteLLM {peers.VERSIONS['litellm']}",
+    "tensorzero": f"TensorZero {peers.VERSIONS['tensorzero']}",
 }
 RATES = {"small": 20, "agent": 8, "stream": 0}
 """Requests a second for the latency runs: what the slowest server can keep up with. 0 is no run."""
-TARGETS = {("small", "portkey"): 3, ("small", "litellm"): 30, ("agent", "portkey"): 2.5, ("agent", "litellm"): 15}
+TARGETS = {
+    ("small", "portkey"): 3, ("small", "litellm"): 30, ("small", "tensorzero"): 1,
+    ("agent", "portkey"): 3, ("agent", "litellm"): 15, ("agent", "tensorzero"): 1,
+}  # fmt: skip
 CONNECTIONS = 32
 LEAD_IN_SECONDS = 0.5
 CPU, READY, IDLE, LOADED = "CPU per request, ms", "Time to ready, s", "Memory when idle, MB", "Memory under load, MB"
@@ -85,6 +89,8 @@ class Comparison:
             return peers.litellm(self.lab, self.upstream, self.options.scratch)
         if name == "portkey":
             return peers.portkey(self.lab, self.options.scratch)
+        if name == "tensorzero":
+            return peers.tensorzero(self.lab, self.options.scratch)
         return peers.relay(self.lab) if name == "relay" else self.lab.gateway()
 
     async def _load(self, servers: dict[str, Server], workload: str) -> None:
@@ -117,6 +123,8 @@ class Comparison:
         call = calls.call("chat", "gemini", history, stream=workload == "stream", relayed=name == "relay")
         if name == "portkey":
             call.headers = peers.portkey_headers(self.upstream)
+        if name == "tensorzero":
+            call = Call(peers.TENSORZERO_PATH, call.body | {"model": peers.TENSORZERO_MODEL}, call.expected)
         seconds = self.options.node_warm_up if name == "portkey" else self.options.warm_up
         (await saturate(server, call, CONNECTIONS, seconds)).checked()
         if name == "gateway":
@@ -197,7 +205,7 @@ def chart(results: dict[str, Result], workloads: list[str]) -> str:
 async def compare(options: argparse.Namespace) -> dict[str, Result]:
     with open_lab() as lab:
         lab.pin()
-        async with canned(lab) as upstream:
+        async with canned(lab, 443) as upstream:  # The only port that TensorZero calls.
             comparison = Comparison(lab, upstream, options)
             await comparison.run()
             return comparison.results
@@ -219,7 +227,7 @@ def main() -> None:
     options = parser.parse_args()
     options.only, options.scratch = report.chosen(NAMES, options.only), options.scratch.resolve()
     if not is_isolated():
-        for name in {"litellm", "portkey"} & set(options.only):
+        for name in peers.VERSIONS.keys() & set(options.only):
             peers.install(name, options.scratch)
     isolate()
 

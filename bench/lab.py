@@ -125,22 +125,23 @@ class Lab:
 
     @asynccontextmanager
     async def server(
-        self, command: Command, port: int, *, measured: bool = False, env: dict[str, str] | None = None
+        self, command: Command, port: int | None, *, measured: bool = False, env: dict[str, str] | None = None
     ) -> AsyncIterator[Server]:
-        """Runs the command, and gives it once its port answers."""
+        """Runs the command, and gives it once its port answers. With no port, it picks its own."""
         pin = ["taskset", "-c", self.core] if measured and self.core is not None else []
-        output, started = self.folder / f"{port}.log", time.perf_counter()
+        output, started = self.folder / f"{port or self.port()}.log", time.perf_counter()
         with output.open("w") as sink:
             words = [str(word) for word in [*pin, *command]]
             process = psutil.Popen(
                 words, cwd=ROOT, env=self.env | (env or {}), stdin=subprocess.DEVNULL, stdout=sink, stderr=sink
             )
-        server = Server(process, port, output)
+        server = Server(process, port or 0, output)
         try:
-            while not await asyncio.to_thread(_answers, port):
+            while not await asyncio.to_thread(_answers, server.port):
                 if process.poll() is not None or time.perf_counter() > started + START_SECONDS:
                     raise Failed(f"did not start: {server.last_words()}")
                 await asyncio.sleep(0.01)
+                server.port = server.port or _listening_port(process)
             server.ready_seconds = time.perf_counter() - started
             yield server
         finally:
@@ -174,6 +175,12 @@ def open_lab() -> Iterator[Lab]:
 
 def caller(key: str, **limits: float) -> dict[str, Any]:
     return {"digests": [digest(key.encode())], **limits}
+
+
+def _listening_port(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return next((each.laddr.port for each in process.net_connections("tcp") if not each.raddr), 0)
+    return 0
 
 
 def _answers(port: int) -> bool:

@@ -10,10 +10,11 @@ import yaml
 from bench.calls import MODELS, PARENT
 from bench.lab import KEY, PROJECT, UV, Lab, Server
 from bench.replies import Json
-from bench.upstream import Upstream, _service_account
+from bench.upstream import VERTEX_HOST, Upstream, _service_account
 
-LITELLM_VERSION = "1.114.3"
-PORTKEY_VERSION = "1.15.2"
+VERSIONS = {"portkey": "1.15.2", "litellm": "1.114.3", "tensorzero": "2026.6.0"}
+TENSORZERO_PATH = "/openai/v1/chat/completions"
+TENSORZERO_MODEL = "tensorzero::model_name::gemini"
 
 # Its own keys need Postgres. This hook tells callers apart without it.
 _LITELLM_AUTH = """
@@ -23,27 +24,48 @@ async def check(request, api_key):
     return UserAPIKeyAuth(api_key=api_key, user_id=str({keys!r}.index(api_key)))
 """
 
+_TENSORZERO_SETTINGS = f"""
+[gateway]
+disable_pseudonymous_usage_analytics = true
+observability.enabled = false
+
+[models.gemini]
+routing = ["vertex"]
+
+[models.gemini.providers.vertex]
+type = "gcp_vertex_gemini"
+model_id = "{MODELS["gemini"]}"
+location = "global"
+project_id = "{PROJECT}"
+"""
+_TENSORZERO_HOST = """
+import signal, sys, tensorzero
+stores = dict.fromkeys(["clickhouse_url", "postgres_url", "valkey_url"])
+gateway = tensorzero._start_http_gateway(config_file=sys.argv[1], async_setup=False, **stores)
+signal.pause()
+"""
+
 Starting = AbstractAsyncContextManager[Server]
 
 
 def install(name: str, scratch: Path) -> None:
     """Does nothing if that version is there already."""
-    folder = scratch / name
-    done = folder / f"installed-{LITELLM_VERSION if name == 'litellm' else PORTKEY_VERSION}"
+    folder, version = scratch / name, VERSIONS[name]
+    done = folder / f"installed-{version}"
     if done.exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
     commands: list[list[str | Path]]
-    if name == "litellm":
-        # The paid features are not used here, and their package has a licence of its own.
+    if name != "portkey":
+        # LiteLLM's paid features are not used here, and their package has a licence of its own.
         (excluded := folder / "excluded.txt").write_text("litellm-enterprise\n")
-        packages = [f"litellm[proxy]=={LITELLM_VERSION}", "google-auth"]
+        packages = [f"litellm[proxy]=={version}", "google-auth"] if name == "litellm" else [f"{name}=={version}"]
         commands = [
             [UV, "venv", "--allow-existing", "--python", sys.executable, folder],
             [UV, "pip", "install", "--compile-bytecode", "--python", folder, "--excludes", excluded, *packages],
         ]
     else:
-        package = f"@portkey-ai/gateway@{PORTKEY_VERSION}"
+        package = f"@portkey-ai/gateway@{version}"
         commands = [["npm", "install", "--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund", package]]
     if all(subprocess.run(command, cwd=folder, stdout=sys.stderr).returncode == 0 for command in commands):
         done.touch()
@@ -116,6 +138,19 @@ def portkey(lab: Lab, scratch: Path) -> Starting:
     port, script = lab.port(), scratch / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
     command = ["node", str(script), f"--port={port}", "--headless"]
     return lab.server(command, port, measured=True, env={"NODE_ENV": "production"})
+
+
+def tensorzero(lab: Lab, scratch: Path) -> Starting:
+    """The Rust gateway in its wheel. It takes no base URL, so it gets its own /etc/hosts, and calls port 443."""
+    (settings := lab.folder / "tensorzero.toml").write_text(_TENSORZERO_SETTINGS)
+    (hosts := lab.folder / "hosts").write_text(f"127.0.0.1 localhost {VERTEX_HOST}\n")
+    with_hosts = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', str(hosts)]
+    command = [*with_hosts, scratch / "tensorzero/bin/python", "-c", _TENSORZERO_HOST, settings]
+    env = {
+        "GCP_VERTEX_CREDENTIALS_PATH": lab.env["GOOGLE_APPLICATION_CREDENTIALS"],
+        "TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS": "1",
+    }
+    return lab.server(command, None, measured=True, env=env)
 
 
 def portkey_headers(upstream: Upstream) -> dict[str, str]:

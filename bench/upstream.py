@@ -26,6 +26,7 @@ from bench.replies import Shape
 _PLAIN = b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: %d\r\n\r\n%b"
 _STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 PICTURE_BYTES = 6_300_000
+VERTEX_HOST = "aiplatform.googleapis.com"
 
 
 @dataclass
@@ -51,9 +52,9 @@ class Upstream:
 
 
 @asynccontextmanager
-async def canned(lab: Lab) -> AsyncIterator[Upstream]:
+async def canned(lab: Lab, port: int | None = None) -> AsyncIterator[Upstream]:
     """Starts it. Servers that the lab starts later trust its certificate, and get their tokens from it."""
-    port, certificate, account = lab.port(), lab.folder / "upstream.pem", lab.folder / "account.json"
+    port, certificate, account = port or lab.port(), lab.folder / "upstream.pem", lab.folder / "account.json"
     certificate.write_bytes(_certificate())
     upstream = Upstream(port, ssl.create_default_context(cafile=certificate))
     account.write_bytes(_service_account(f"{upstream.url}/token"))
@@ -153,7 +154,7 @@ def _certificate() -> bytes:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=bench"), datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + day)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName(VERTEX_HOST)])
     certificate = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
     return certificate.public_bytes(serialization.Encoding.PEM) + _pem(key)
 
@@ -161,7 +162,7 @@ def _certificate() -> bytes:
 def _service_account(token_uri: str) -> bytes:
     account = {"type": "service_account", "project_id": PROJECT, "client_email": "bench@example.com"}
     key = _pem(rsa.generate_private_key(65537, 2048)).decode()
-    return orjson.dumps(account | {"private_key": key, "token_uri": token_uri})
+    return orjson.dumps(account | {"private_key_id": "bench", "private_key": key, "token_uri": token_uri})
 
 
 def _pem(key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey) -> bytes:
