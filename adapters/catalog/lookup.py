@@ -24,7 +24,7 @@ _RELEASE = re.compile(r"(?P<name>.+?)(?:@(?P<version>.+)|-(?P<date>20\d{6})|-\d{
 _VERSION_FIRST = re.compile(r"^claude-([4-9](?:-\d)?)-([a-z]+)")
 _NOT_INHERITED = ("version", "retires", "deprecated", "successor", "use_instead")
 _UNLISTED = {name: Profile.model_fields[name].default for name in _NOT_INHERITED}
-_ALIAS_EXAMPLES: dict[Purpose, str] = {
+EXAMPLES: dict[Purpose, str] = {
     "chat": "gemini-3.8-flash",
     "embedding": "gemini-embedding-2",
     "video": "gemini-omni-1.2-flash",
@@ -65,7 +65,7 @@ def unknown_model(name: str, kind: Purpose | None = None) -> ApiError:
     """Its advice is for the `kind` of model that is needed, or for the likeliest kinds if that is not known."""
     kinds = (kind,) if kind else _LIKELY_PURPOSES
     examples = "".join(
-        f"For {each}: models: {{{name}: {model}}}. " for each, model in _ALIAS_EXAMPLES.items() if each in kinds
+        f"For {each}: models: {{{name}: {model}}}. " for each, model in EXAMPLES.items() if each in kinds
     )
     advice = examples and f"To serve it, add an alias to the settings file. {examples}"
     message = f"The model {name} is not a Vertex AI model. {advice}GET /v1/models lists what is served."

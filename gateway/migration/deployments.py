@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pydantic import TypeAdapter
 
 from adapters.catalog import Catalog, Model, plain_name
+from adapters.catalog.lookup import EXAMPLES
 from adapters.catalog.profile import Purpose
 from adapters.core import ApiError
 from gateway.migration.entry import Entry
@@ -24,10 +25,13 @@ _INSTEAD = {
     "image": "Google has ended Imagen. Use a Gemini image model, such as gemini-3.1-flash-image.",
     "chirp": "Use gemini-3.8-flash-tts for speech, or gemini-3.5-transcribe for transcription.",
 }
-_MODES = (
-    "chat", "completion", "responses", "embedding", "rerank",
-    "image_generation", "image_edit", "audio_speech", "audio_transcription",
-)  # fmt: skip
+_MEDIA_MODES: dict[str, Purpose] = {
+    "image_generation": "image",
+    "image_edit": "image",
+    "audio_speech": "speech",
+    "audio_transcription": "transcription",
+}
+_MODES = ("chat", "completion", "responses", "embedding", "rerank", *_MEDIA_MODES)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOCATION, _PROJECT = TypeAdapter[str](Location), TypeAdapter[str](Project)
 
@@ -217,3 +221,6 @@ class DeploymentReader:
             self._notes.add("changed", entry, reason)
         if (mode := entry["model_info"]["mode"]).text in _MODES:
             mode.settle()
+        if (wanted := _MEDIA_MODES.get(mode.text, profile.purpose)) != profile.purpose:
+            reason = f"Here that route refuses {model.id}. Give this alias a model such as {EXAMPLES[wanted]}."
+            self._notes.add("changed", mode, reason)

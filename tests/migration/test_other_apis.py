@@ -48,3 +48,8 @@ def test_what_google_no_longer_serves_is_left_out_with_advice(tmp_path):
     )
     assert "gemini-3.1-flash-image" in result.reason("model_list[0]")
     assert "gemini-3.8-flash-tts" in result.reason("model_list[1]")
+
+
+def test_a_model_that_its_route_would_refuse_is_reported(tmp_path):
+    result = import_of(tmp_path, deployment("whisper-1", info={"mode": "audio_transcription"}))
+    assert "gemini-3.5-transcribe" in result.reason("model_list[0].model_info.mode")

@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from tests.rerank.support import QUERY, RANKER, ROOT, WEBUI_KEY, webui_settings
-from tests.spend.support import grouped
+from tests.spend.support import grouped, key
 from tests.support.namespace import loopback_only
 from tests.support.servers import CLAUDE, GEMINI, wait_until
 
@@ -29,6 +29,7 @@ OFFLINE = {
     "SCARF_NO_ANALYTICS": "true",
     "DO_NOT_TRACK": "true",
 }
+TASK_MODEL = "gemini-3.5-flash-lite"
 PASSWORD = "Not-a-secret-1"
 ANSWER = "The sky is blue, and scattering is why."
 
@@ -100,6 +101,8 @@ def chats(person, model):
     chunks = [json.loads(line[6:]) for line in stream.text.splitlines() if line.startswith("data: {")]
     said = "".join(choice["delta"].get("content") or "" for chunk in chunks for choice in chunk["choices"])
     assert "You said: Hello" in said
+    title = person.post("/v1/tasks/title/completions", model=model, messages=[{"role": "user", "content": "Hello"}])
+    assert title.json()["model"] == TASK_MODEL
 
 
 def draws_and_edits(person, tmp_path):
@@ -112,6 +115,7 @@ def draws_and_edits(person, tmp_path):
 
 
 def speaks_and_transcribes(person, tmp_path):
+    assert "Kore" in [voice["id"] for voice in person.call("GET", "/v1/audio/voices").json()["voices"]]
     sound = person.post("/v1/audio/speech", input=f"Good morning, {person.email}.").content
     heard = probed(sound, tmp_path)
     assert (heard["codec_name"], float(heard["duration"]) > 0.2) == ("mp3", True)
@@ -145,7 +149,14 @@ def test_two_people_use_everything(serve, vertex, tmp_path, monkeypatch):
             draws_and_edits(person, tmp_path)
             speaks_and_transcribes(person, tmp_path)
 
-    shared = ["gemini-3.1-flash-image", "gemini-3.8-flash-tts", "gemini-3.5-transcribe", "gemini-embedding-2", RANKER]
+    shared = [
+        TASK_MODEL,
+        "gemini-3.1-flash-image",
+        "gemini-3.8-flash-tts",
+        "gemini-3.5-transcribe",
+        "gemini-embedding-2",
+        RANKER,
+    ]
     expected = {
         (ann.email, GEMINI),
         (bob.email, CLAUDE),
@@ -156,3 +167,5 @@ def test_two_people_use_everything(serve, vertex, tmp_path, monkeypatch):
     assert all(costs.values())
     assert costs[bob.email, RANKER] == pytest.approx(0.001)
     assert vertex.stats()["by_status"].keys() == {"200"}
+    records = gateway.http.get("/v1/requests?limit=100", headers=key(WEBUI_KEY)).json()["data"]
+    assert [record for record in records if record["status"] != 200] == []

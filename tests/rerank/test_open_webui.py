@@ -33,6 +33,13 @@ def test_each_feature_is_served_and_booked_to_its_user(serve, settings):
     picture = ("picture.png", base64.b64decode(made.json()["data"][0]["b64_json"]), "image/png")
     assert post(gateway, BOB, "/images/edits", data=asked, files={"image": picture}).json()["data"][0]["b64_json"]
 
+    sound = post(gateway, ANN, "/audio/speech", json={"input": "Good morning.", "voice": "alloy", "model": "tts-1"})
+    assert sound.headers["content-type"] == "audio/mpeg"
+    for model in ("whisper-1", ""):  # It sends an empty name until it is given one.
+        recording = {"file": ("recording.mp3", sound.content, "application/octet-stream")}
+        heard = post(gateway, BOB, "/audio/transcriptions", data={"model": model, "language": "en"}, files=recording)
+        assert heard.json()["text"]
+
     chunks = {"input": DOCUMENTS, "model": "text-embedding-3-small"}
     assert [len(each["embedding"]) for each in post(gateway, BOB, "/embeddings", json=chunks).json()["data"]] == [
         1536
@@ -46,8 +53,8 @@ def test_each_feature_is_served_and_booked_to_its_user(serve, settings):
     ]
 
     assert grouped(gateway, "user,model", caller=WEBUI_KEY).keys() == {
-        *((ANN, model) for model in (GEMINI, "gemini-3.1-flash-image")),
-        *((BOB, model) for model in ("gemini-3.1-flash-image", "gemini-embedding-2", RANKER)),
+        *((ANN, model) for model in (GEMINI, "gemini-3.1-flash-image", "gemini-3.8-flash-tts")),
+        *((BOB, model) for model in ("gemini-3.1-flash-image", "gemini-3.5-transcribe", "gemini-embedding-2", RANKER)),
     }
 
 
@@ -59,6 +66,9 @@ def test_librechats_requests(serve, settings):
     asked = {"model": "gpt-image-2.5-flare", "prompt": "A lighthouse", "n": 1, "output_format": "png", **automatic}
     made = post(gateway, "", "/images/generations", json=asked)
     assert base64.b64decode(made.json()["data"][0]["b64_json"]).startswith(b"\x89PNG")
+    sound = post(gateway, "", "/audio/speech", json={"input": "Good morning.", "model": "tts-1", "voice": "nova"})
+    recording = {"file": ("audio.mp3", sound.content, "audio/mpeg")}
+    assert post(gateway, "", "/audio/transcriptions", data={"model": "whisper-1"}, files=recording).json()["text"]
     search = {"model": "jina-reranker-v2-base-multilingual", "query": QUERY, "documents": DOCUMENTS, "top_n": 1}
     (best,) = post(gateway, "", "/rerank", json=search | {"return_documents": True}).json()["results"]
     assert best["document"]["text"] == DOCUMENTS[1]

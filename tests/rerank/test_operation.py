@@ -160,11 +160,8 @@ def test_the_doctor_probes_each_kind_as_it_can(emulator_url, vertex, tmp_path):
     *_, ranker, transcriber, painter = asyncio.run(
         examine(Source(settings_file(tmp_path, emulator_url, {})), names, None)
     )
-    assert [(each.status, each.cost) for each in (ranker, transcriber, painter)] == [
-        ("ok", 0.001),
-        ("skip", 0),
-        ("ok", 0),
-    ]
+    assert [each.status for each in (ranker, transcriber, painter)] == ["ok"] * 3
+    assert (ranker.cost, 0 < transcriber.cost < 0.001, painter.cost) == (0.001, True, 0)
 
 
 def test_prices():
@@ -186,6 +183,20 @@ def test_prices():
 )
 def test_an_alias_has_the_defaults_of_its_own_api(model, defaults):
     assert router(models={"mine": {"model": model, "defaults": defaults}}).route("mine").defaults == defaults
+
+
+def test_those_defaults_reach_the_model(serve, vertex):
+    models = {
+        "draw": {"model": "gemini-3.1-flash-image", "defaults": {"size": "1536x1024", "response_format": "b64_json"}},
+        "say": {"model": "gemini-3.8-flash-tts", "defaults": {"voice": "Puck", "response_format": "wav"}},
+        "hear": {"model": "gemini-3.5-transcribe", "defaults": {"response_format": "vtt"}},
+    }
+    http = serve(models=models).http
+    assert http.post("/v1/images/generations", json={"model": "draw", "prompt": "A dog"}).is_success
+    assert vertex.last()["body"]["generationConfig"]["imageConfig"]["aspectRatio"] == "3:2"
+    sound = http.post("/v1/audio/speech", json={"model": "say", "input": "Good morning."}).content
+    assert (sound[:4], "Puck" in str(vertex.last()["body"])) == (b"RIFF", True)
+    assert http.post("/v1/audio/transcriptions", data={"model": "hear"}, files={"file": sound}).text[:6] == "WEBVTT"
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,18 @@ def test_an_azure_path_names_the_model_and_the_allow_list_holds(serve, vertex):
     assert reply.headers["x-gateway-model"] == GEMINI
 
 
+def test_an_azure_path_names_the_model_for_images_and_audio_too(gateway, vertex):
+    def client(deployment):
+        options = {"azure_endpoint": gateway.url, "api_version": "2025-04-01-preview", "max_retries": 0}
+        return openai.AzureOpenAI(azure_deployment=deployment, api_key="unused", **options)
+
+    assert client("gemini-3-pro-image").images.generate(model="ignored", prompt="A dog").data[0].b64_json
+    sound = client("gemini-3.8-flash-lite-tts").audio.speech.create(model="ignored", input="Hello", voice="alloy")
+    heard = client("gemini-3.5-transcribe").audio.transcriptions.create(model="ignored", file=("a.mp3", sound.content))
+    assert heard.text
+    assert [call["model"] for call in vertex.requests()][:2] == ["gemini-3-pro-image", "gemini-3.8-flash-lite-tts"]
+
+
 def test_every_spelling_needs_a_key_and_none_reaches_an_unversioned_route(serve, vertex):
     gateway = serve(keys=keys())
     for base in BASES:
@@ -108,6 +120,7 @@ async def test_under_a_root_path_with_cors(emulator_url, vertex, tmp_path, monke
     [
         ("/v1/audio/translations", "with an `input_audio` part, at POST /v1/chat/completions."),
         ("/moderations", "set `safety_settings` at POST /v1/chat/completions."),
+        ("/v1/images/variations", "POST /v1/images/edits with a prompt that says how."),
         ("/v1/videos", "POST /v1beta/interactions with a video model."),
         ("/v1/videos/video_1/remix", "POST /v1beta/interactions with a video model."),
         ("/v1/embedding", "Did you mean POST /v1/embeddings?"),
