@@ -1,35 +1,54 @@
 // The key, and which view is showing.
 
-import { getKey, json, setKey } from "./api.js";
-import { $, showError } from "./dom.js";
-import * as chat from "./playground.js";
-import * as usage from "./usage.js";
-import * as video from "./video.js";
+import * as chat from "./playground/chat.js";
+import * as pictures from "./playground/pictures.js";
+import * as speech from "./playground/speech.js";
+import * as transcription from "./playground/transcription.js";
+import * as video from "./playground/video.js";
+import { viewName } from "./shared/address.js";
+import { getKey, setKey } from "./shared/api.js";
+import { $, badge, fill, showError } from "./shared/dom.js";
+import { follow } from "./shared/live.js";
+import { connect, session } from "./shared/session.js";
+import * as capacity from "./views/capacity.js";
+import * as keys from "./views/keys.js";
+import * as requests from "./views/requests.js";
+import * as usage from "./views/usage.js";
 
-const views = { chat, video, usage };
+// A view has `reset()`, for when the key changes. It may have `show()`, and `refresh(signal)` to stay up to date.
+const playground = { chat, pictures, speech, transcription, video };
+const reports = { usage, requests, capacity, keys };
+const views = { ...playground, ...reports };
 
 function navigate() {
-  const current = Object.keys(views).find((name) => location.hash === `#${name}`) ?? "chat";
-  for (const name of Object.keys(views)) {
-    $(`${name}-view`).hidden = name !== current;
-    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
+  const current = Object.hasOwn(views, viewName()) ? viewName() : "chat";
+  const isPlayground = current in playground;
+  // With no key, the conversation stays in sight. All else belongs to a key.
+  for (const name of Object.keys(views)) $(`${name}-view`).hidden = name !== current || !(session.me || name === "chat");
+  for (const link of document.querySelectorAll("nav a")) {
+    const isCurrent = link.id === "playground" ? isPlayground : link.hash === `#${current}`;
+    link.ariaCurrent = isCurrent ? "page" : null;
   }
-  if ($("notice").hidden) views[current].show();
+  if (isPlayground) $("playground").hash = current;
+  $("modes").hidden = !isPlayground;
+  $("made-up").hidden = !(session.me?.demo && session.me.operator && current in reports);
+  if (session.me) views[current].show?.();
+  follow(session.me && views[current]);
 }
 
-async function connect() {
-  let models = [];
+async function signIn() {
+  follow(null);
   try {
-    models = (await json("v1/models")).data;
+    await connect();
     showError($("notice"), null);
   } catch (error) {
+    if (error.name === "AbortError") return;
     showError($("notice"), error);
     $("key").focus();
   }
-  const named = (kind) => models.filter((model) => model.kind === kind).map((model) => model.id);
-  chat.reset(named("chat"));
-  video.reset(named("video"));
-  usage.reset();
+  const { me } = session;
+  fill($("who"), me?.demo && badge("demo", "warn"), me?.authenticated && badge(me.name, me.operator ? "accent" : ""));
+  for (const view of Object.values(views)) view.reset();
   navigate();
 }
 
@@ -37,7 +56,17 @@ $("key").value = getKey();
 $("key-form").onsubmit = (event) => {
   event.preventDefault();
   setKey($("key").value);
-  connect();
+  signIn();
 };
+// The second click of a double click would land on whichever button has taken the first one's place.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 addEventListener("hashchange", navigate);
-connect();
+signIn();

@@ -1,6 +1,7 @@
 // Renders /openapi.json.
 
-import { $, fill, h, table } from "./dom.js";
+import { asCurl } from "./shared/curl.js";
+import { $, fill, h, table } from "./shared/dom.js";
 
 const TONES = { get: "good", post: "accent", delete: "bad" };
 const BOUNDS = { minimum: "≥", exclusiveMinimum: ">", maximum: "≤", exclusiveMaximum: "<" };
@@ -60,14 +61,16 @@ function folded(selector, label, makeContent) {
 
 function operation({ method, path, summary, description, parameters, requestBody, responses, security }) {
   const badge = h(`span.badge.${TONES[method] ?? "warn"}`, method.toUpperCase());
-  const body = requestBody?.content["application/json"].schema;
+  const body = Object.values(requestBody?.content ?? {})[0];
+  const hasExample = body ? body.example : method === "get" && !path.includes("{");
   const { "application/json": reply, ...otherReplies } = responses[200].content ?? {};
   const inQuery = parameters.filter((parameter) => parameter.in === "query");
-  return folded("details.operation", [badge, h("code", path), h("span.muted", withCode(summary))], () => [
+  return folded("details.row.operation", [badge, h("code", path), h("span.muted", withCode(summary))], () => [
     description !== summary && prose(description),
     !security.length && h("p", "It needs no key."),
+    hasExample && [h("h4", "Example"), h("pre", asCurl(`.${path}`, body?.example, security.length).trim())],
     inQuery.length > 0 && [h("h4", "Query"), h("div", inQuery.map(({ name, schema }) => field(h("b", name), schema)))],
-    body && [h("h4", "Body"), shape(body)],
+    body && [h("h4", "Body"), shape(body.schema)],
     h("h4", "Reply"),
     reply && shape(reply.schema),
     Object.keys(otherReplies).map((type) => h("p", reply ? "Or " : "", h("code", type))),
@@ -78,14 +81,19 @@ function operation({ method, path, summary, description, parameters, requestBody
 
 const operations = Object.entries(api.paths).flatMap(([path, methods]) =>
   Object.entries(methods).map(([method, rest]) => ({ method, path, ...rest })));
-const headers = Object.entries(api.components.headers).map(([name, { description }]) => [
-  h("code", name),
-  withCode(description),
-]);
+const headerColumns = [["Header", ([name]) => h("code", name)], ["Meaning", ([, { description }]) => withCode(description)]];
+const base = new URL(".", document.baseURI).href.slice(0, -1);
+const { model } = api.paths["/v1/chat/completions"].post.requestBody.content["application/json"].example;
+const basics = [
+  ["OpenAI's SDKs", ["Base URL ", h("code", `${base}/v1`)]],
+  ["Anthropic's and Google's", ["Base URL ", h("code", base)]],
+  ["Models", withCode(`Vertex's names, such as \`${model}\`, and your aliases. \`GET /v1/models\` lists them.`)],
+];
 fill(
   $("reference"),
   prose(api.info.description),
+  h("dl.card.pairs", basics.map(([name, value]) => [h("dt", name), h("dd", value)])),
   [...Map.groupBy(operations, (each) => each.tags[0])].map(([tag, some]) =>
     h("section", h("h3", tag), h("div.card", some.map(operation)))),
-  h("section", h("h3", "Reply headers"), h("div.card", table(["Header", "Meaning"], headers))),
+  h("section", h("h3", "Reply headers"), h("div.card", table(headerColumns, Object.entries(api.components.headers)))),
 );

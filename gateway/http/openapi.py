@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 
 from adapters.core import Json, invalid
 from gateway.http.endpoint import Endpoint
+from gateway.http.examples import EXAMPLES
 from gateway.http.form import FORM_TYPE
 
 _ABOUT = """\
@@ -42,6 +43,9 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
     for endpoint, route in zip(endpoints, routes, strict=True):  # FastAPI would drop an example's nulls.
         error = {"application/json": {"example": endpoint.dialect.describe(invalid("What is wrong."), "req_0")}}
         document["paths"][route.path_format][endpoint.method.lower()]["responses"]["default"]["content"] = error
+        if endpoint.body and (example := EXAMPLES.get(endpoint.path)):
+            operation = document["paths"][route.path_format][endpoint.method.lower()]
+            operation["requestBody"]["content"]["application/json"]["example"] = example
         if endpoint.takes_form:
             bodies = document["paths"][route.path_format]["post"]["requestBody"]["content"]
             bodies[FORM_TYPE] = bodies["application/json"]

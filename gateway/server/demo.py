@@ -4,10 +4,12 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
 from gateway import emulator
+from gateway.server import demo_past
 from gateway.services import temporary_folder
 from gateway.settings import Source
 
@@ -27,9 +29,10 @@ def emulator_server() -> uvicorn.Server:
 
 @contextmanager
 def emulated(source: Source) -> Iterator[Source]:
-    """Run the emulator in a thread, and point the settings at it and at a temporary store."""
+    """Run the emulator in a thread, and point the settings at it and at a temporary store with a made-up past."""
     project = source.load().project or "demo"
     with socket.create_server(("127.0.0.1", 0)) as listener, temporary_folder("--demo") as folder:
+        store = demo_past.new_store(Path(folder))
         server = emulator_server()
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -38,7 +41,8 @@ def emulated(source: Source) -> Iterator[Source]:
                 "project": project,
                 "vertex_base_url": f"http://127.0.0.1:{listener.getsockname()[1]}",
                 "access_token": "demo",
-                "store": f"sqlite:///{folder}/store.db",
+                "store": store,
+                "teams": None if source.file else demo_past.TEAMS,  # A flag would hide a file's own, and edits to them.
             }
             yield source.with_flags(flags)
         finally:

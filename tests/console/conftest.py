@@ -24,20 +24,27 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page. The test fails if a script throws, the policy blocks anything, or a request goes elsewhere."""
+    """Opens a page. With `key`, the tab already has that key.
+
+    The test fails if a script throws, the policy blocks anything, a request goes elsewhere, or `HTML` becomes
+    an element.
+    """
     contexts, problems = [], []
 
-    def open_page(served, path="/ui", **options):
+    def open_page(served, path="/ui", key=None, **options):
         contexts.append(browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options))
         page = contexts[-1].new_page()
         own = (served.url, f"blob:{served.url}", "data:")
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
         page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+        if key:
+            page.add_init_script(f"sessionStorage['vertex-gateway.key'] ??= {key!r}")
         page.goto(served.url + path)
         return page
 
     yield open_page
     for context in contexts:
+        problems += [page.url for page in context.pages if page.locator("#hit, img[src=x], body script").count()]
         context.close()
     assert not problems

@@ -7,17 +7,19 @@ import pytest
 
 import gateway as package
 from gateway.app import create_app
+from gateway.http.examples import EXAMPLES
 from tests.spend.support import key, keys
 from tests.support.fronts import question
 from tests.support.loops import WEATHER
 from tests.support.servers import UPSTREAMS, wait_until
 
-FILES = sorted((Path(package.__file__).parent / "console").iterdir())
+FOLDER = Path(package.__file__).parent / "console"
+FILES = sorted(file.relative_to(FOLDER) for file in FOLDER.rglob("*.*"))
 
 
 def test_the_files_are_open_and_under_the_policy(serve):
     served = serve(api_keys=["secret"])
-    for path in ["/ui", "/docs", *(f"/ui/{file.name}" for file in FILES if file.suffix != ".html")]:
+    for path in ["/ui", "/docs", *(f"/ui/{file}" for file in FILES if file.suffix != ".html")]:
         reply = served.http.get(path)
         assert reply.status_code == 200
         assert reply.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
@@ -31,7 +33,9 @@ def test_where_people_land(gateway, path, end):
     assert (reply.status_code, reply.url.path) == (200, end)
 
 
-@pytest.mark.parametrize("name", ["absent.js", "..%2Fapp.py", "%2e%2e", "console.html"])
+@pytest.mark.parametrize(
+    "name", ["absent.js", "..%2Fapp.py", "%2e%2e", "shared", "shared/..%2F..%2Fapp.py", "console.html"]
+)
 def test_no_other_file_is_served(gateway, name):
     assert gateway.http.get(f"/ui/{name}").status_code == 404
 
@@ -64,8 +68,16 @@ def test_the_chat_schema_agrees_with_the_route(gateway, fields):
     assert is_valid == gateway.http.post("/v1/chat/completions", json=body).is_success
 
 
+def test_the_documents_examples_work(serve):
+    served = serve(keys=keys())
+    paths = served.http.get("/openapi.json").json()["paths"]
+    for path in EXAMPLES:
+        example = paths[path]["post"]["requestBody"]["content"]["application/json"]["example"]
+        assert served.http.post(path, json=example, headers=key("boss")).status_code == 200, path
+
+
 def test_real_replies_fit_the_document(serve):
-    served = serve(keys=keys(ann={"daily_budget_usd": 100}))
+    served = serve(keys=keys(ann={"daily_budget_usd": 100}), teams={"support": {}})
     served.http.headers.update(key("ann"))
     document, seen = served.http.get("/openapi.json").json(), set()
 
@@ -87,6 +99,7 @@ def test_real_replies_fit_the_document(serve):
     call("delete", "/v1/responses/{response_id}", response_id=stored)
     call("post", "/v1/embeddings", {"model": "gemini-embedding-2", "input": "Hi"})
     call("post", "/v1/images/generations", {"prompt": "A sun", "quality": "low"})
+    call("post", "/v1/rerank", EXAMPLES["/v1/rerank"])
     task = call("post", "/v1/interactions", {"model": "gemini-omni-1.2-flash", "input": "[seconds=0]"})["id"]
     call("get", "/v1/tasks/{id}", id=task)
     call("get", "/v1/models/{model}", model=UPSTREAMS[0])
@@ -106,7 +119,8 @@ def test_real_replies_fit_the_document(serve):
     call("patch", "/v1/keys/{name}", {"concurrency": 2}, name="bob")
     call("get", "/v1/keys")
     call("delete", "/v1/keys/{name}", name="bob")
-    call("get", "/v1/key_changes")
+    for path in ("/v1/key_changes", "/v1/teams", "/v1/me", "/v1/capacity"):
+        call("get", path)
     call("get", "/v1/usage/retirements")
     served.http.headers["x-capture-secret"] = call("put", "/v1/captures/{caller}", {"minutes": 1}, caller="ann")[
         "secret"

@@ -1,7 +1,9 @@
 """The console and the API reference: static files, which call only the public routes."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from starlette.responses import RedirectResponse, Response
 
@@ -10,7 +12,7 @@ from gateway.http import Current, Endpoint, json_response
 
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data: blob:; "
     "media-src blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
@@ -29,10 +31,10 @@ class ConsoleApi:
             Endpoint("GET", "/ui", console, "console", open=True),
             Endpoint("GET", "/docs", reference, "docs", open=True),
             Endpoint("GET", "/openapi.json", document, "docs", open=True),
-            Endpoint("GET", "/ui/{name}", asset, "console", open=True),
             _redirect("/", "ui"),
             _redirect("/ui/", "../ui"),
             _redirect("/docs/", "../docs"),
+            Endpoint("GET", "/ui/{name:path}", asset, "console", open=True, probe=True),
         ]
 
 
@@ -69,5 +71,12 @@ def _file(name: str) -> Response:
 
 @cache
 def _files() -> dict[str, bytes]:
-    folder = files("gateway").joinpath("console")
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in TYPES}
+    return dict(_walk(files("gateway").joinpath("console"), ""))
+
+
+def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in folder.iterdir():
+        if entry.is_dir():
+            yield from _walk(entry, f"{prefix}{entry.name}/")
+        elif entry.name.rpartition(".")[2] in TYPES:
+            yield prefix + entry.name, entry.read_bytes()

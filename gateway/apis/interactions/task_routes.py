@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NotRequired
 from fastapi import Query
 from typing_extensions import TypedDict
 
-from adapters.core import Json
+from adapters.core import ApiError, Json
 from gateway.apis.interactions import replies
 from gateway.apis.interactions.content import video_file
 from gateway.apis.interactions.records import TaskRecord
@@ -16,6 +16,9 @@ from gateway.apis.interactions.routes import live_record
 from gateway.apis.interactions.service import Tasks
 from gateway.http import Current, Endpoint, Response, json_response
 from gateway.http.shapes import Deleted, Page
+from gateway.telemetry.outcome import code_of
+
+CHECK_SECONDS = 20
 
 
 class Task(TypedDict):
@@ -33,6 +36,7 @@ class Task(TypedDict):
     error: NotRequired[dict[str, str]]
     content_url: NotRequired[str]
     result: NotRequired[Json]
+    problem: NotRequired[dict[str, str]]
 
 
 @dataclass
@@ -57,9 +61,14 @@ class TasksApi:
         data = [_describe(task) for task in await asyncio.gather(*map(self.tasks.explained, tasks))]
         return {"object": "list", "data": data, "first_id": first, "last_id": last, "has_more": more}
 
-    async def get(self, request: Current, id: str) -> Response:
-        """Get a task's status, and then its `result` or its `error`."""
+    async def get(self, request: Current, id: str, check: bool = False) -> Response:
+        """Get a task's status, and then its `result` or its `error`.
+
+        `check` leaves out `result`, and asks Vertex now about a running task. If that fails, `problem` says why.
+        """
         task = await live_record(self.tasks, request, id, is_task=True)
+        if check:
+            return json_response(await self._checked(task))
         if task.is_running or task.status in ("failed", "cancelled"):
             return json_response(_describe(await self.tasks.explained(task)))
         task, reading = await self.tasks.look(request, task, replies.KEPT_BYTES)
@@ -86,6 +95,19 @@ class TasksApi:
         task = await self.tasks.records.get(request.caller.name, id, is_task=True)
         await self.tasks.delete(request, task)
         return {"id": task.id, "object": "task.deleted", "deleted": True}
+
+    async def _checked(self, task: TaskRecord) -> Task:
+        try:
+            if task.is_running:
+                async with asyncio.timeout(CHECK_SECONDS):
+                    task, _ = await self.tasks.look(self.tasks.context_for(task.caller), task)
+        except ApiError as error:
+            problem = {"code": code_of(error), "message": str(error)}
+        except TimeoutError:
+            problem = {"code": "upstream_timeout", "message": f"Vertex AI gave no answer in {CHECK_SECONDS} s."}
+        else:
+            return _describe(await self.tasks.explained(task))
+        return {**_describe(task), "problem": problem}
 
 
 def _describe(task: TaskRecord) -> Task:

@@ -13,15 +13,18 @@ from pydantic import BaseModel, Field
 
 from adapters.core import Json, invalid
 from gateway.apis.keys import changes
+from gateway.apis.keys.demo_mark import is_demo
 from gateway.apis.keys.editor import Editor, not_found
 from gateway.apis.keys.shapes import (
     KeyChange,
     KeyFields,
     KeyObject,
     KeyWithSecret,
+    Me,
     NewKey,
     RevokedKey,
     Rotation,
+    TeamObject,
     as_bad_request,
     key_object,
     merged,
@@ -67,6 +70,8 @@ class KeysApi:
             Endpoint("DELETE", "/v1/keys/{name}", self.revoke, "keys", RevokedKey),
             Endpoint("POST", "/v1/keys/{name}/rotate", self.rotate, "keys", KeyWithSecret, body=Rotation),
             Endpoint("GET", "/v1/key_changes", self.list_changes, "keys", Listing[KeyChange]),
+            Endpoint("GET", "/v1/teams", self.list_teams, "keys", Listing[TeamObject]),
+            Endpoint("GET", "/v1/me", self.describe_caller, "me", Me),
         ]
 
     async def create(self, request: Current) -> Response:
@@ -157,6 +162,28 @@ class KeysApi:
         with store_needed(_DOWN):
             found = await changes.read(self.stored.store, query.name, query.after, query.limit + 1)
         return _listing(found, query.limit)
+
+    async def list_teams(self, request: Current) -> Response:
+        """List the teams by name, with their limits.
+
+        For operators. Teams are made and changed in the settings file.
+        """
+        require_operator(request.caller, "see teams")
+        teams = sorted(self.keyring.keys.teams.items())
+        return _listing([{"object": "team", "name": name, **team.model_dump()} for name, team in teams], len(teams))
+
+    async def describe_caller(self, request: Current) -> Response:
+        """Say whose key or token this is, and whether it is an operator's."""
+        settings = request.caller.settings
+        me: Me = {
+            "object": "caller",
+            "name": request.caller.name,
+            "team": settings.team,
+            "operator": settings.operator,
+            "authenticated": bool(self.keyring),
+            "demo": await is_demo(self.stored.store),
+        }
+        return json_response(me)
 
     @contextmanager
     def _editor(self, request: Request) -> Iterator[Editor]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StrictBool, ValidationError
+from typing_extensions import TypedDict
 
 from adapters.core import Json, invalid
 from gateway.settings.advice import advise, steps_of
@@ -64,6 +65,28 @@ class KeyChange(BaseModel, defer_build=True):
     action: Literal["create", "update", "rotate", "revoke"]
     changes: dict[str, Any]
     """Each field that changed, with `from` and `to`. Of digests it has only their number."""
+
+
+class TeamObject(TypedDict):
+    object: Literal["team"]
+    name: str
+    requests_per_minute: int | None
+    tokens_per_minute: int | None
+    concurrency: int | None
+    daily_budget_usd: float | None
+    monthly_budget_usd: float | None
+    labels: dict[str, str]
+
+
+class Me(TypedDict):
+    """`authenticated` is false if the gateway has no keys. `demo` is true if its store has a made-up past."""
+
+    object: Literal["caller"]
+    name: str
+    team: str | None
+    operator: bool
+    authenticated: bool
+    demo: bool
 
 
 def key_object(name: str, source: str, settings: CallerSettings | None) -> Json:

@@ -19,6 +19,7 @@ class RequestsQuery(TypedQuery):
     team: str | None = None
     user: Annotated[str, AfterValidator(plain_user)] | None = None
     operation: str | None = None
+    except_operation: str = Field("", max_length=1000)
     model: str | None = None
     status: int | None = None
     error: str | None = None
@@ -43,6 +44,10 @@ class RequestsQuery(TypedQuery):
             moment, _, request_id = self.after.partition(".")
             places.append(Place(int(moment), request_id))
         return min(places)
+
+    @property
+    def unwanted_operations(self) -> set[str]:
+        return {name.strip() for name in self.except_operation.split(",")} - {""}
 
     def wanted(self) -> list[AnyOf]:
         given = self.model_dump(include=_PLAIN_FILTERS, exclude_none=True)

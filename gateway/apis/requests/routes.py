@@ -1,5 +1,6 @@
 """The history of requests, and the capture of their bodies."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -57,7 +58,7 @@ class RequestsApi:
             require_operator(request.caller, "see other callers' requests")
         if query.first and query.last and query.first > query.last:
             raise invalid("from must not be after to.", "from")
-        wanted = self._filter(request, query.wanted())
+        wanted = self._filter(request, query.wanted(), query.unwanted_operations)
         request.watch()
         with store_needed(_DOWN):
             async with self._queues.turn(request.caller.name):
@@ -117,19 +118,19 @@ class RequestsApi:
                 raise ApiError(404, "This caller's bodies are not being captured.", "capture_not_found")
         return json_response({"caller": caller, "deleted": True})
 
-    def _filter(self, request: Request, wanted: list[AnyOf]) -> Filter:
+    def _filter(self, request: Request, wanted: list[AnyOf], unwanted_operations: Collection[str] = ()) -> Filter:
         """Held to what the caller may see."""
         if not self.history.is_enabled:
             raise ApiError(404, "This gateway keeps no history (history.enabled).", "history_disabled")
         caller = request.caller
-        if caller.settings.operator:
-            return Filter(wanted)
-        also = _is_authenticated if caller.name == ANONYMOUS.name else None  # A key may have the strangers' name.
-        return Filter([[("caller", caller.name)], *wanted], also)
+        sees_all = caller.settings.operator
+        has_strangers_name = caller.name == ANONYMOUS.name and not sees_all
 
+        def also(record: Json) -> bool:
+            is_strangers = has_strangers_name and "authenticated" in record
+            return not is_strangers and record["operation"] not in unwanted_operations
 
-def _is_authenticated(record: Json) -> bool:
-    return "authenticated" not in record
+        return Filter(wanted if sees_all else [[("caller", caller.name)], *wanted], also)
 
 
 def _shown(record: Json) -> Json:

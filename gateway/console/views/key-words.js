@@ -1,0 +1,42 @@
+// A key's or a team's settings, and changes to them, in plain words.
+
+import { h } from "../shared/dom.js";
+import { count, dollars, moment, spelt } from "../shared/words.js";
+
+const ALLOWANCES = {
+  monthly_budget_usd: (amount) => `${dollars(amount)} a month`,
+  daily_budget_usd: (amount) => `${dollars(amount)} a day`,
+  requests_per_minute: (most) => `${count(most)} requests a minute`,
+  tokens_per_minute: (most) => `${count(most)} tokens a minute`,
+  concurrency: (most) => `${count(most)} at once`,
+};
+const SETTINGS = {
+  ...ALLOWANCES,
+  per_user: (limits) => `each user: ${phrases(limits, ALLOWANCES).join(", ") || "no limits"}`,
+  models: (names) => (names.length ? `only ${names.join(", ")}` : "no models"),
+  weight: (weight) => weight !== 1 && `weight ${weight}`,
+  labels: (labels) => Object.entries(labels).map((pair) => pair.join("=")).join(", "),
+};
+const CHANGES = {
+  ...SETTINGS,
+  team: (team) => `team ${team}`,
+  operator: () => "operator",
+  expires: (time) => `expires ${moment(time)}`,
+  user_header: (name) => `users from ${name}`,
+};
+const VERBS = { create: "made", update: "changed", rotate: "rotated", revoke: "revoked" };
+
+const phrases = (settings, writers) =>
+  Object.entries(writers).map(([name, write]) => settings[name] != null && write(settings[name])).filter(Boolean);
+
+export function limitsOf(settings) {
+  const limits = phrases(settings, SETTINGS);
+  return limits.length ? limits : ["No limits"];
+}
+
+export function describeChange({ by, action, name, changes }) {
+  const said = (field, value) => (value != null && (CHANGES[field]?.(value) ?? `${spelt(field)} ${value}`)) || "none";
+  const edits = Object.entries(action === "update" ? changes : {}).map(([field, { from, to }]) =>
+    h("p.muted", `${said(field, from)} → ${said(field, to)}`));
+  return [h("p", `${by} ${VERBS[action]} `, h("b", name)), edits];
+}

@@ -1,0 +1,98 @@
+// Keys and teams, from /v1/keys, /v1/teams and /v1/key_changes.
+
+import { linkTo } from "../shared/address.js";
+import { firstItems, json } from "../shared/api.js";
+import { $, badge, button, fill, h, paint, table } from "../shared/dom.js";
+import { session } from "../shared/session.js";
+import { count, dollars, moment, toDate } from "../shared/words.js";
+import { closeDialogs, editKey, revokeKey, rotateKey } from "./key-dialogs.js";
+import { describeChange, limitsOf } from "./key-words.js";
+import { thisMonth } from "./periods.js";
+
+const MOST_ROWS = 100;
+const MOST_CHANGES = 15;
+
+let keys = [];
+let teams = [];
+
+export function reset() {
+  [keys, teams] = [[], []];
+  closeDialogs();
+  for (const id of ["keys", "teams", "key-changes"]) fill($(id));
+  const { operator, authenticated } = session.me ?? {};
+  $("keys-barred").hidden = Boolean(operator);
+  $("key-lists").hidden = !operator;
+  $("keys-off").hidden = Boolean(authenticated);
+  $("new-key").disabled = !authenticated;
+}
+
+export async function refresh(signal) {
+  if (!session.me.operator) return;
+  const [listed, named, changes, usage] = await Promise.all([
+    firstItems("v1/keys", Infinity, signal, "name"),
+    json("v1/teams", { signal }),
+    json("v1/key_changes", { query: { limit: MOST_CHANGES }, signal }),
+    json("v1/usage", { query: { month: thisMonth(), group_by: "team,caller" }, signal }),
+  ]);
+  const withSpend = (items, field) => {
+    const rows = Map.groupBy(usage.data, (row) => row[field]);
+    return items.map((item) => ({ ...item, spent: (rows.get(item.name) ?? []).reduce((sum, row) => sum + row.cost, 0) }));
+  };
+  [keys, teams] = [withSpend(listed.items, "caller"), withSpend(named.data, "team")];
+  showKeys();
+  paint($("teams"), teams, () => (teams.length ? table(TEAM_COLUMNS, teams) : h("p.empty", "There are no teams yet.")));
+  paint($("key-changes"), changes.data, (all) =>
+    all.length ? table(CHANGE_COLUMNS, all) : h("p.empty", "No key has been made or changed here yet."));
+  return 15;
+}
+
+function showKeys() {
+  const wanted = $("key-search").value.trim().toLowerCase();
+  const found = keys.filter(({ name, team }) => `${name} ${team ?? ""}`.toLowerCase().includes(wanted));
+  paint($("keys"), [found.slice(0, MOST_ROWS), found.length, keys.length], ([shown]) => [
+    shown.length ? table(KEY_COLUMNS, shown) : h("p.empty", keys.length ? "No key matches." : "There are no keys yet."),
+    found.length > MOST_ROWS && h("p.empty", `These are the first of ${count(found.length)}. Search for the others.`),
+  ]);
+}
+
+const spendColumn = (field, by) => [
+  "This month",
+  ({ name, spent }) => h("a", { href: linkTo("usage", { period: thisMonth(), [field]: name, by }) }, dollars(spent)),
+  "figure",
+];
+const LIMITS_COLUMN = ["Limits", (item) => h("p.facts.muted", limitsOf(item).map((limit) => h("span", limit))), "limits"];
+const KEY_COLUMNS = [
+  ["Key", (key) => [h("p.facts", h("b", key.name), marks(key)), key.team && h("p.muted", `in ${key.team}`)]],
+  LIMITS_COLUMN,
+  spendColumn("caller", "model"),
+  [h("span.unseen", "Actions"), actions, "controls"],
+];
+const TEAM_COLUMNS = [["Team", ({ name }) => h("b", name)], LIMITS_COLUMN, spendColumn("team", "caller")];
+const CHANGE_COLUMNS = [
+  ["Change", describeChange],
+  ["When", ({ at }) => h("span.muted", moment(at)), "figure.wraps"],
+];
+
+function marks({ operator, expires, old_key_expires_at: graceEnd, hidden_by, hides_api_key }) {
+  const isPast = (time) => toDate(time) < Date.now();
+  return [
+    operator && badge("operator", "accent"),
+    expires && (isPast(expires) ? badge("expired", "bad") : badge(`expires ${moment(expires)}`)),
+    graceEnd && !isPast(graceEnd) && badge(`old key ends ${moment(graceEnd)}`, "warn"),
+    hidden_by && badge(`hidden by ${hidden_by} in the settings`, "bad"),
+    hides_api_key && badge("hides a stored key", "warn"),
+  ];
+}
+
+function actions(key) {
+  if (key.source === "file") return h("span.muted", "Set in the settings file");
+  return h(
+    "div.actions",
+    button("Edit", () => editKey(key, teams), key.name),
+    button("Rotate", () => rotateKey(key), key.name),
+    button("Revoke", () => revokeKey(key), key.name),
+  );
+}
+
+$("key-search").oninput = showKeys;
+$("new-key").onclick = () => editKey(null, teams);

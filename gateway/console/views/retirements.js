@@ -1,0 +1,39 @@
+// The models that have an end date, and who still calls them.
+
+import { linkTo } from "../shared/address.js";
+import { json } from "../shared/api.js";
+import { $, badge, fill, h, table } from "../shared/dom.js";
+import { session } from "../shared/session.js";
+import { count, fromNow, toDate, utcDay } from "../shared/words.js";
+
+const SOON_MS = 45 * 86_400_000;
+const COLUMNS = [
+  ["Key", ({ caller, model }) => h("a", { href: linkTo("requests", { caller, model }) }, caller)],
+  ["Team", ({ team }) => team, "wide"],
+  ["Requests", ({ requests }) => count(requests), "figure"],
+  ["Last used", ({ last_used }) => utcDay(last_used), "figure"],
+];
+
+export async function showRetirements(signal) {
+  const called = Map.groupBy((await json("v1/usage/retirements", { signal })).data, (row) => row.model);
+  const unused = session.models
+    .filter(({ id, upstream_model, retires }) => retires && id === upstream_model && !called.has(id))
+    .sort((a, b) => a.retires.localeCompare(b.retires))
+    .map(({ id, retires }) => `${id} (${utcDay(retires)})`);
+  fill(
+    $("retirements"),
+    called.size ? [...called.values()].map(retirement) : h("p.card.empty", "No model with an end date was called in the last 31 days."),
+    unused.length > 0 && h("p.muted", `These retire too, and were not called: ${unused.join(", ")}.`),
+  );
+}
+
+function retirement(rows) {
+  const [{ model, retires, successor }] = rows;
+  const left = toDate(retires) - Date.now();
+  return h(
+    "article.card.retirement",
+    h("p.facts", h("b", model), badge(`${left < 0 ? "Retired" : "Retires"} ${fromNow(retires)}`, left < SOON_MS ? "bad" : "warn"),
+      h("span.muted", utcDay(retires), successor && `. Its successor is ${successor}.`)),
+    table(COLUMNS, rows),
+  );
+}
