@@ -18,7 +18,8 @@ from gateway.apis.explain.routes import ExplainApi
 from gateway.apis.files.routes import FilesApi
 from gateway.apis.health.routes import HealthApi
 from gateway.apis.images.routes import ImagesApi
-from gateway.apis.interactions.poller import Poller
+from gateway.apis.interactions.polling import TaskDriver
+from gateway.jobs import Poller
 from gateway.apis.interactions.routes import InteractionsApi
 from gateway.apis.interactions.service import Tasks
 from gateway.apis.interactions.task_routes import TasksApi
@@ -75,7 +76,7 @@ def create_app(services: Services | None = None) -> Application:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with services.recorder.exporting(log_requests=settings.log_requests) if is_alone else nullcontext():
-            async with services.running(), Poller(tasks).running():
+            async with services.running(), Poller(TaskDriver(tasks), settings.tasks.poll_seconds).running():
                 yield
 
     app = Application(services.lifecycle, [*(each for api in apis for each in api.endpoints()), *media], lifespan)

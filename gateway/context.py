@@ -77,6 +77,8 @@ class RequestContext:
     has_client = False
     is_admitted = False
     """Whether its caller's allow-list and limits have been passed, or it is about work that has passed them."""
+    is_background = False
+    """It is a line of a batch: it takes only the capacity and the money that other requests leave."""
     is_dry_run = False
     is_ending = False
     """Its open calls are read on only for Vertex's count of their usage, so it starts no more."""

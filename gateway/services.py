@@ -118,7 +118,7 @@ class Services:
             stack.push_async_callback(self.holds.close)
             stack.push_async_callback(self.ledger.close)
             stack.callback(asyncio.create_task(self.limiter.renew_leases(), name="leases").cancel)
-            stack.callback(asyncio.create_task(self.holds.watch(lambda: self.keyring.has_budgets), name="holds").cancel)
+            stack.callback(asyncio.create_task(self.holds.watch(), name="holds").cancel)
             stack.callback(self.keyring.close)
             stack.enter_context(self.models.applying())
             if self._reloads:

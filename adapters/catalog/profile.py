@@ -127,6 +127,9 @@ class Profile(BaseModel):
             return "transcription"
         return "image" if "image" in self.outputs else "speech" if "audio" in self.outputs else "chat"
 
+    def has_flex_in(self, location: str) -> bool:
+        return self.flex and location == "global"
+
     @property
     def is_text_chat(self) -> bool:
         return self.purpose == "chat"

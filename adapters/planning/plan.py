@@ -139,7 +139,7 @@ class Plan:
 
     def _tier(self) -> str | None:
         tier, options = self.conversation.tier, self.options
-        has_flex = self.profile.flex and options.location == "global" and FLEX not in options.recovery.refused
+        has_flex = self.profile.has_flex_in(options.location) and FLEX not in options.recovery.refused
         if self.profile.family != "gemini" or (tier == FLEX and not has_flex):
             self.adjust("service_tier", f"{self.model.id} has no {tier} tier in {options.location}")
             return None

@@ -42,6 +42,14 @@ class Caller:
         """Whether any limit applies to its requests."""
         return self.is_rationed or self.has_budgets
 
+    @cached_property
+    def for_batch(self) -> "Caller":
+        """A batch goes on only while half of each rate and concurrency is free, which leaves that to other requests."""
+        if not self.is_rationed:
+            return self
+        per_user = self.settings.per_user and self.settings.per_user.halved()
+        return Caller(self.name, self.settings.halved(per_user=per_user), self.team and self.team.halved())
+
     def labels(self, common: dict[str, str]) -> dict[str, str]:
         """For Google's bill. Its own beat its team's, which beat those for every request.
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from adapters.core import ApiError
-from gateway.auth.callers import Caller
+from gateway.auth.callers import LOCAL, Caller
 from gateway.auth.digests import digest
 from gateway.auth.file_keys import Keys
 from gateway.auth.record import KeyRecord
@@ -97,6 +97,13 @@ class Keyring:
         if (current := self._identify(headers, caller.name).caller).name != caller.name:
             raise ApiError(401, "This API key has been given to another caller.", "invalid_api_key")
         return current
+
+    def for_batch(self, name: str) -> Caller:
+        """The caller of that name, for work that has outlived its request. Raises if its key would be refused now."""
+        if (caller := self.find(name) if self else LOCAL) is None or caller.name != name:
+            raise unauthorized("The key that made this batch is no longer valid.")
+        _check_fit(caller)
+        return caller.for_batch
 
     def identify(self, headers: Mapping[bytes, bytes]) -> Identity:
         """Raises a Refusal unless one of the request's credentials is good."""

@@ -47,7 +47,7 @@ class Waiter:
 
 @dataclass(slots=True)
 class Line:
-    """Calls with the same subjects, in the order in which they came. Those that need no money have their own."""
+    """Calls with the same subjects, in the order in which they came. Batches, and what needs no money, have their own."""
 
     waiters: deque[Waiter] = field(default_factory=deque)
     room_for: int = UNBLOCKED
@@ -74,7 +74,7 @@ class Budgets:
     def __init__(self, ledger: Ledger, holds: Holds, outage: Outage, keyring: Keyring, wait_seconds: float) -> None:
         self._keyring = keyring
         self._ledger, self._holds, self._outage, self._wait_seconds = ledger, holds, outage, wait_seconds
-        self._lines: dict[tuple[tuple[Subject, ...], bool], Line] = {}
+        self._lines: dict[tuple[tuple[Subject, ...], bool, bool], Line] = {}
         self._granted: Counter[str] = Counter()
         self._has_changed = asyncio.Event()
         self._worker: asyncio.Task[None] | None = None
@@ -83,7 +83,7 @@ class Budgets:
         """Wait until the call may go ahead. Raises a 429 or a 503 if it may not, or KeysChanged."""
         deadline = time.monotonic() + self._wait_seconds
         waiter = Waiter(hold, self._ledger.clock(), deadline, asyncio.get_running_loop().create_future())
-        if (line := self._lines.get(key := (hold.subjects, hold.needs > 0))) is None:
+        if (line := self._lines.get(key := (hold.subjects, hold.needs > 0, hold.is_background))) is None:
             line = self._lines[key] = Line()
         line.waiters.append(waiter)
         if line.room_for:
@@ -97,6 +97,10 @@ class Budgets:
                 line.waiters.remove(waiter)
             self.release(hold)
             raise
+
+    def note(self, hold: Hold) -> None:
+        """As `take`, for a hold on no subject."""
+        self._holds.add(hold)
 
     def release(self, hold: Hold) -> None:
         """Book the call's cost with no `await` in between. It is harmless to call this twice."""
@@ -138,7 +142,7 @@ class Budgets:
 
     async def _read(self) -> dict[Subject, Reading]:
         now, own = self._ledger.clock(), self._holds.process
-        subjects = {subject for some, _ in self._lines for subject in some}
+        subjects = {subject for some, *_ in self._lines for subject in some}
         reads = [step for each in subjects for step in (*balance_reads(each, now), Range(waiting_key(each.name)))]
         results, readings = iter(await self._ledger.at_once.flush(*reads)), {}
         self._outage.end()
@@ -150,9 +154,10 @@ class Budgets:
 
     def _serve(self, readings: dict[Subject, Reading]) -> None:
         taken, waiting_since = self._granted.copy(), dict[str, float]()
-        for key, line in sorted(self._lines.items(), key=lambda item: _first_since(item[1])):
-            is_read = all(subject in readings for subject in key[0])  # Or it has come since.
-            if is_read and (short := self._serve_line(line, readings, taken)):
+        for key, line in sorted(self._lines.items(), key=lambda item: (item[0][2], _first_since(item[1]))):
+            subjects, _, is_background = key
+            is_read = all(subject in readings for subject in subjects)  # Or it has come since.
+            if is_read and (short := self._serve_line(line, readings, taken)) and not is_background:
                 waiting_since.setdefault(short.name, line.waiters[line.room_for].since)
             if not line.waiters:
                 del self._lines[key]
@@ -213,13 +218,15 @@ def _refuse(waiter: Waiter, error: Exception | None) -> None:
 
 def _short_of_room(waiter: Waiter, readings: dict[Subject, Reading], taken: Counter[str]) -> Subject | None:
     """The narrowest, so that a user who waits for their own money holds up nobody else."""
-    needs = waiter.hold.needs
-    for subject in waiter.hold.subjects if needs else ():
+    hold = waiter.hold
+    for subject in hold.subjects if hold.needs else ():
         reading = readings[subject]
         if waiter.since > reading.others_wait_since + OVERTAKING_SECONDS:
             return subject
         for balance in reading.balances:
-            if balance.remaining - taken[subject.name] < needs:
+            free, held = balance.remaining - taken[subject.name], balance.held + taken[subject.name]
+            # A batch leaves as much free as is held, so that no other call waits for its slow ones.
+            if free < hold.needs or (hold.is_background and held and free - hold.amount < held + hold.amount):
                 return subject
     return None
 

@@ -40,6 +40,7 @@ class Hold:
     account: Account | None = None
     estimate: Callable[[], Charge] | None = None
     """What to book to the account if this process died now."""
+    is_background: bool = False
     is_granted: bool = False
     refused_by: Subject | None = None
     estimated: Estimate = field(default=_NOTHING, init=False)
@@ -84,18 +85,17 @@ class Holds:
             self._waiting_since = since
             self._ledger.at_once.conclude_with(self._statement)
 
-    async def watch(self, is_needed: Callable[[], bool]) -> None:
+    async def watch(self) -> None:
         """Renews this process's lease and ends those that have lapsed, until it is cancelled."""
         suspects: set[str] = set()
         while True:
             await asyncio.sleep(self._lease_seconds / RENEWALS_PER_LEASE)
             if self._holds or self._waiting_since:
                 self._renew()
-            if is_needed():
-                try:
-                    suspects = await self._end_lapsed(suspects)
-                except StoreError:
-                    suspects = set()
+            try:
+                suspects = await self._end_lapsed(suspects)
+            except StoreError:
+                suspects = set()
 
     async def close(self) -> None:
         if self._lease_end:

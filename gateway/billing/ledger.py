@@ -134,7 +134,7 @@ class Ledger:
         return balances
 
     def _journal_for(self, context: RequestContext) -> Journal:
-        return self.at_once if context.caller.has_budgets else self.soon
+        return self.at_once if context.caller.has_budgets or context.is_background else self.soon
 
     def _add_row(self, journal: Journal, account: Account, now: float, counts: Counts) -> None:
         key, name = _row_of(account, day := int(now // DAY))

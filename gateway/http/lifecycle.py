@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -36,13 +37,16 @@ class Lifecycle:
     pipeline: Pipeline
     captures: Captures
 
-    async def serve(self, endpoint: Endpoint, app: ASGIApp | None, scope: Scope, receive: Receive, send: Send) -> None:
+    def serve(self, endpoint: Endpoint, app: ASGIApp | None, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         """`app` is FastAPI's way to the handler. With none, the handler is called directly."""
-        request = Request(endpoint, scope, receive, self.load, self.limiter)
+        return self.lead(Request(endpoint, scope, receive, self.load, self.limiter), endpoint, app, receive, send)
+
+    async def lead(self, request: Request, endpoint: Endpoint, app: ASGIApp | None, receive: Receive, send: Send) -> None:
+        scope = request.scope
         scope[SCOPE_KEY], send = request, partial(send_for, request, send)
         try:
             try:
-                if not endpoint.open:
+                if not (endpoint.open or request.is_background):
                     try:
                         self._authenticate(request)
                     except Refusal as refusal:

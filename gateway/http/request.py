@@ -65,14 +65,17 @@ class Request(RequestContext):
         raw = arriving.take()
         if self.bodies:
             self.bodies.request.add(raw)
+        return await self._completed(await self.parse(raw, most_values))
+
+    async def parse(self, raw: bytes, most_values: int, what: str = "The request body") -> Json:
         try:
-            body, size, may_be_rounded = read_body(raw, most_values)
+            body, size, may_be_rounded = read_body(raw, most_values, what)
         except ApiError as error:
             await self.load.take_turn(self)
             if "surrogate" not in error.message or not (raw := without_half_pairs(raw) or b""):
                 raise
             await self.load.take_turn(self)
-            body, size, may_be_rounded = read_body(raw, most_values)
+            body, size, may_be_rounded = read_body(raw, most_values, what)
         self.hold_body(size)
         if may_be_rounded:
             del body
@@ -80,8 +83,7 @@ class Request(RequestContext):
             text = raw.decode("utf-8-sig")  # As slow as the parsing, if one emoji widens all of it.
             await self.load.take_turn(self)
             body = loads_exactly(text)
-            del text
-        return await self._completed(body)
+        return body
 
     async def fields(self) -> Json:
         """As `json`, for a route that also takes a form."""

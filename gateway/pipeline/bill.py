@@ -54,7 +54,7 @@ class Bill:
         is_dedicated = outbound.headers.get(TYPE_HEADER) == "dedicated"
         self.pool = "free" if not attempt.is_billed else "dedicated" if is_dedicated else self._tier or ""
         """The capacity that it draws on. Each is short, or not, by itself."""
-        self.lane = lanes.of(target, self.pool)
+        self.lane = lanes.of(target, self.pool, is_background=context.is_background)
 
     def input_tokens(self) -> int:
         return self._forecast.input_tokens()
@@ -69,7 +69,7 @@ class Bill:
         subjects = with_budgets(subjects_of(context.caller, context.user))
         if not self.attempt.is_billed:
             return Hold(subjects, amount=0, needs=0)
-        self.hold = hold = Hold(subjects, nanos(self.ceiling()), ANYTHING)
+        self.hold = hold = Hold(subjects, nanos(self.ceiling()), ANYTHING, is_background=context.is_background)
         if known := self._forecast.known():
             hold.needs = max(nanos(self._priced(known).least_cost), ANYTHING)
         if not context.charged_elsewhere:

@@ -9,8 +9,8 @@ from adapters.core import ApiError
 from adapters.providers.upstream_errors import QUOTA_EXCEEDED, SHORTAGE, is_shortage
 from gateway.context import RequestContext
 from gateway.pipeline.bill import Bill
-from gateway.routing.lanes import UNKNOWN_WAIT, Lanes, NoRoom, Sent, Waiter
-from gateway.routing.quota import QuotaWatch, watch_of
+from gateway.routing.lanes import UNKNOWN_WAIT, Lane, Lanes, NoRoom, Sent, Waiter
+from gateway.routing.quota import QuotaWatch
 from gateway.routing.retries import Failover
 from gateway.routing.router import Route
 from gateway.vertex import Outbound, Target
@@ -44,7 +44,7 @@ class Course:
         """Take a turn at the bill's target, if that needs no wait."""
         has_turn, self._turn_at = self._turn_at is bill.target, None
         lane = bill.lane
-        return has_turn or lane.pacer.rate is None or lane.try_turn(LEAST_SIZE + bill.input_tokens())
+        return has_turn or lane.is_open or lane.try_turn(LEAST_SIZE + bill.input_tokens())
 
     async def wait_for_turn(self, bill: Bill) -> bool:
         """False if the turn is at another target or tier. One with room comes before waiting."""
@@ -52,10 +52,11 @@ class Course:
         self.failover.note_short(bill.target)
         while target is None:
             targets, until_more = self.failover.ready()
-            roomy = (each for each in targets if self._lanes.of(each, bill.pool).try_turn(size))
+            lanes = {self._lane(each, bill): each for each in targets}
+            roomy = (each for lane, each in lanes.items() if lane.try_turn(size))
             patience = self._patience(bill)
             try:
-                target = next(roomy, None) or await self._queue(bill, size, targets, until_more, patience)
+                target = next(roomy, None) or await self._queue(bill, size, lanes, until_more, patience)
             except NoRoom as lack:
                 if patience == math.inf:
                     raise self._refusal(bill, lack.seconds) from None
@@ -67,7 +68,7 @@ class Course:
 
     def note_sent(self, bill: Bill) -> None:
         lane = bill.lane
-        watch_of(lane).note_sent()
+        lane.quota.note_sent()
         self._sent = lane.note_sent(LEAST_SIZE + (bill.input_tokens() if lane.pacer.rate else bill.size // 3))
 
     async def fail(self, bill: Bill, error: ApiError, *, may_repeat: bool, was_charged: bool) -> None:
@@ -83,7 +84,7 @@ class Course:
             return
         is_paced = bool(lane.pacer.rate and lane.pacer.accepted)
         seconds = failover.wait_out(error, is_paced=is_paced)
-        if self._lacks_quota(bill):
+        if all(watch.seems_zero for watch in self._watches(bill)):
             seconds = None
         if (patience := self._patience(bill)) < math.inf and (seconds is None or seconds > patience):
             self.is_priority = True
@@ -101,12 +102,13 @@ class Course:
                 await asyncio.sleep(seconds)
 
     async def _queue(
-        self, bill: Bill, size: int, targets: list[Target], until_more: float, patience: float
+        self, bill: Bill, size: int, lanes: dict[Lane, Target], until_more: float, patience: float
     ) -> Target | None:
         """None once another target could be tried too, or it is time to see whether there is any quota."""
-        if self._lacks_quota(bill):
+        watches = self._watches(bill)
+        if all(watch.seems_zero for watch in watches):
             raise NoRoom(UNKNOWN_WAIT)
-        if (until_known := max(watch.seconds_in_doubt() for watch in self._watches(bill))) > 0:
+        if (until_known := max(watch.seconds_in_doubt() for watch in watches)) > 0:
             until_more = min(until_more, until_known)
         context, caller = self.context, self.context.caller
         self._waiter = self._waiter or Waiter(
@@ -115,7 +117,7 @@ class Course:
         self._waiter.memory = 2 * bill.size
         self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), patience)
         with context.waiting(), context.waiting_for_room():
-            return await self._lanes.wait(self._waiter, targets, bill.pool, until_more)
+            return await self._lanes.wait(self._waiter, lanes, until_more)
 
     def _patience(self, bill: Bill) -> float:
         """The seconds until it is to use the priority tier."""
@@ -125,7 +127,7 @@ class Course:
         return seconds - self.failover.seconds_used()
 
     def _note_unserved(self, bill: Bill, error: ApiError) -> None:
-        watch = watch_of(bill.lane)
+        watch = bill.lane.quota
         watch.note_unserved()
         if error.code == QUOTA_EXCEEDED:
             if not (watch.is_exceeded or watch.may_have_served):  # A new user need not sit out the wait to learn why.
@@ -133,17 +135,17 @@ class Course:
             watch.note_exceeded()
 
     def _watches(self, bill: Bill) -> list[QuotaWatch]:
-        return [watch_of(self._lanes.of(target, bill.pool)) for target in self.failover.targets]
+        return [self._lane(target, bill).quota for target in self.failover.targets]
 
-    def _lacks_quota(self, bill: Bill) -> bool:
-        return all(watch.seems_zero for watch in self._watches(bill))
+    def _lane(self, target: Target, bill: Bill) -> Lane:
+        return self._lanes.of(target, bill.pool, is_background=self.context.is_background)
 
     def _refusal(self, bill: Bill, seconds: float) -> ApiError:
         """In Vertex's words, if it has refused this call."""
         error = self.failover.failure
         if not (error and is_shortage(error)):
             message = f"Vertex AI is short of capacity for {self.route.name}, and the wait would be too long."
-            code = QUOTA_EXCEEDED if watch_of(bill.lane).is_exceeded else SHORTAGE
+            code = QUOTA_EXCEEDED if bill.lane.quota.is_exceeded else SHORTAGE
             error = ApiError(429, message, code, hint=hint_for(code, bill.target))
         error.retry_after = error.retry_after or max(seconds, 1)
         return error

@@ -54,6 +54,10 @@ class Payments:
             context.budget_wait_seconds = max(context.budget_wait_seconds, waited := time.monotonic() - start)
         return waited
 
+    def insure(self, bill: Bill) -> None:
+        """For a call with no budget to hold: it too is booked as an estimate if this process dies."""
+        self.budgets.note(bill.claim())
+
     def release(self, bill: Bill) -> None:
         if bill.hold:
             self.budgets.release(bill.hold)

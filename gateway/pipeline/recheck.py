@@ -20,7 +20,10 @@ def recheck(keyring: Keyring, context: RequestContext) -> None:
     """Raises if the call may no longer be sent. A task that has been accepted has no client, and goes on."""
     if not (context.has_client and keyring):
         return
-    caller = keyring.renew(context.caller, context.headers)
+    if context.is_background:
+        caller = keyring.for_batch(context.caller.name)
+    else:
+        caller = keyring.renew(context.caller, context.headers)
     if context.route and not context.charged_elsewhere and caller.settings.models != context.caller.settings.models:
         require_model(caller, context.route)
     context.caller = caller

@@ -11,12 +11,13 @@ import httpx
 
 from adapters.core import ApiError
 from adapters.core.ending import more_telling
-from adapters.planning.recovery import NAMED_BY_GOOGLE, NO_RECOVERY
+from adapters.planning.recovery import FLEX, NAMED_BY_GOOGLE, NO_RECOVERY, Recovery
 from adapters.providers.upstream_errors import SHORTAGE
 from gateway.billing.budgets import SPENT
 from gateway.billing.outage import STORE_UNAVAILABLE
 from gateway.context import AttemptNote, RequestContext
 from gateway.guard.load import OVERLOADED
+from gateway.pipeline.background import patient
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Call, Output
 from gateway.pipeline.course import Course
@@ -92,7 +93,8 @@ class Run:
                 return
 
     def _course(self, call: Call[Output], targets: list[Target]) -> Course:
-        failover = Failover(targets, self._pipeline.retries, self._route.budget)
+        retries = self._pipeline.retries
+        failover = Failover(targets, patient(retries) if self._context.is_background else retries, self._route.budget)
         return Course(self._context, self._route, failover, self._pipeline.lanes, takes_priority=call.takes_priority)
 
     async def _get_turn(self, course: Course, call: Call[Output], *, may_wait: bool) -> Bill:
@@ -133,6 +135,8 @@ class Run:
             await bill.attempt.commit()
         elif context.caller.has_budgets:
             course.failover.postpone(await payments.hold(bill))
+        elif context.is_background:
+            payments.insure(bill)
         if context.is_ending:
             payments.release(bill)
             raise ApiError(499, "The reply is no longer wanted.", "client_disconnected")
@@ -201,7 +205,7 @@ class Run:
     async def _go_on_after(self, course: Course, bill: Bill, failure: ApiError, *, delivered: bool) -> None:
         """Raises if there is to be no other attempt."""
         attempt = bill.attempt
-        if failure.status == 400 and not delivered and (remedy := attempt.recover(failure.message)):
+        if failure.status == 400 and not delivered and (remedy := self._remedy(bill, failure.message)):
             self._context.continuity_misses += remedy.loses_thinking and not self._recovery.loses_thinking
             self._recovery, self._refuser = remedy, bill.target
             bill.target.remember(remedy.refused & NAMED_BY_GOOGLE)
@@ -210,6 +214,10 @@ class Run:
             await attempt.note_refused()
         may_repeat = is_refused or (attempt.repeatable and not delivered)
         await course.fail(bill, failure, may_repeat=may_repeat, was_charged=attempt.usage() is not None)
+
+    def _remedy(self, bill: Bill, message: str) -> Recovery | None:
+        without_flex = self._recovery.after_feature(message, [FLEX]) if self._context.is_background else None
+        return without_flex or bill.attempt.recover(message)
 
 
 def _may_be_replaced(bill: Bill) -> bool:

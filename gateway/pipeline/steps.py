@@ -18,6 +18,7 @@ from gateway.files import Files
 from gateway.guard.identity import IdentityGuard
 from gateway.guard.load import Load
 from gateway.media.fetcher import MediaFetcher
+from gateway.pipeline import background
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Attempt, Call, Output
 from gateway.pipeline.hedging import Hedges, Race
@@ -57,6 +58,8 @@ class Pipeline:
 
     def run(self, context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
         """The call's output, from the first attempt that gives any. Close it if you leave early."""
+        if context.is_background:
+            route = background.thrifty(route)
         targets = self._targets(context, route, call)
         if not route.alias.hedge or context.charged_elsewhere:
             return Run(self, context, route).outputs(call, targets)
@@ -89,6 +92,8 @@ class Pipeline:
         await self.load.take_turn(context)
         outbound = attempt.outbound
         if attempt.is_billed:
+            if context.is_background:
+                outbound.headers = background.cheapest_tier(outbound.headers, target, recovery)
             outbound.allow_time(target.model.profile.call_seconds)
         claims = self.identity.check(outbound.body or {}, target.model.id, outbound.inert) if self.keyring else None
         await self.admit(context)

@@ -10,11 +10,15 @@ from weakref import WeakKeyDictionary
 
 from gateway.routing.fair_queue import Claim, FairQueue
 from gateway.routing.pacing import SLOT, STEADY_SLOTS, Pacer, Slot
+from gateway.routing.quota import QuotaWatch
 from gateway.settings.limits import Limits
 from gateway.vertex.targets import Target
 
 BURST_SECONDS = 0.1
 UNPACED = 1e6
+GIVE_WAY_SECONDS = 0.05
+RETRY_SECONDS = 0.3
+"""Batches pause for this long after another call is refused, so that its retry finds room."""
 HOPE_HALF_LIFE = 10
 LEAST_HOPE = 0.001
 UNKNOWN_WAIT = 5
@@ -41,6 +45,7 @@ class Waiter(Claim):
             lane = self.lanes.pop()
             lane.queue.remove(self, is_served=lane is outcome)
             lane.memory -= self.memory
+            lane.demand.waiting -= not lane.is_background
         self.has_had_turn |= isinstance(outcome, Lane)
         if self.outcome and not self.outcome.done():
             self.outcome.set_result(outcome)
@@ -59,11 +64,26 @@ Sent = tuple[int, Slot, float]
 """A call's size, and the slot and the time in which it was sent."""
 
 
-class Lane:
-    """One pool of a target's capacity, such as its flex tier."""
+class Demand:
+    """Of the callers who are waiting for an answer from one target, in any of its lanes."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.pacer, self.queue = Pacer(), FairQueue[Waiter]()
+    waiting = 0
+    """The calls in its queues."""
+    _until = 0.0
+
+    def give_way_for(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    def is_pressing(self) -> bool:
+        return self.waiting > 0 or time.monotonic() < self._until
+
+
+class Lane:
+    """One pool of a target's capacity, such as its flex tier. Batches have lanes of their own, which give way."""
+
+    def __init__(self, limits: Limits, demand: Demand, *, is_background: bool) -> None:
+        self.pacer, self.queue, self.quota = Pacer(), FairQueue[Waiter](), QuotaWatch()
+        self.demand, self.is_background = demand, is_background
         self.memory = 0
         self.hope = LEAST_HOPE
         """The best rate of late. Waits are foretold from it, so that a dip refuses nobody."""
@@ -74,13 +94,19 @@ class Lane:
         self._credit = self._credited_at = self._reviewed_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether any call may go at once."""
+        return self.pacer.rate is None and not self._gives_way()
+
     def try_turn(self, size: int) -> bool:
         """Take a turn, if that needs no wait."""
-        return self.pacer.rate is None or (not self.queue.length and self._pause_before(size) == 0)
+        return self.is_open or (not self.queue.length and self._pause_before(size) == 0)
 
     def join(self, waiter: Waiter) -> None:
         self.queue.add(waiter)
         self.memory += waiter.memory
+        self.demand.waiting += not self.is_background
         waiter.lanes.append(self)
         self._timer = self._timer or self._loop.call_later(0, self._serve)
 
@@ -90,6 +116,8 @@ class Lane:
     def note_refused(self, sent: Sent) -> None:
         now, (size, slot, sent_at) = self._now(), sent
         self.pacer.note_refused(now, size, slot, now - sent_at)
+        if not self.is_background:
+            self.demand.give_way_for(RETRY_SECONDS)
 
     def accepted_rate(self) -> float:
         """Zero unless it is short."""
@@ -98,8 +126,13 @@ class Lane:
     def _now(self) -> float:
         return self._loop.time() + self._epoch
 
+    def _gives_way(self) -> bool:
+        return self.is_background and self.demand.is_pressing()
+
     def _pause_before(self, size: int) -> float:
         """Zero means that the turn has been taken."""
+        if self._gives_way():
+            return GIVE_WAY_SECONDS
         now = self._now()
         rate, turns = self.pacer.rate_at(now, self.queue.length) or UNPACED, self.pacer.turns(size)
         self._credit = min(self._credit + (now - self._credited_at) * rate, max(turns, 1) + rate * BURST_SECONDS)
@@ -136,20 +169,22 @@ class Lanes:
     def __init__(self, limits: Limits) -> None:
         self.is_closed = False
         self._limits = limits
-        self._lanes: WeakKeyDictionary[Target, dict[str, Lane]] = WeakKeyDictionary()
+        self._lanes: WeakKeyDictionary[Target, dict[tuple[str, bool], Lane]] = WeakKeyDictionary()
 
     def __iter__(self) -> Iterator[tuple[Target, Lane]]:
         return ((target, lane) for target, lanes in [*self._lanes.items()] for lane in lanes.values())
 
-    def of(self, target: Target, pool: str) -> Lane:
+    def of(self, target: Target, pool: str, *, is_background: bool = False) -> Lane:
         try:
-            return self._lanes[target][pool]
+            return self._lanes[target][pool, is_background]
         except KeyError:
-            return self._lanes.setdefault(target, {}).setdefault(pool, Lane(self._limits))
+            lanes = self._lanes.setdefault(target, {})
+            demand = next((lane.demand for lane in lanes.values()), None) or Demand()
+            return lanes.setdefault((pool, is_background), Lane(self._limits, demand, is_background=is_background))
 
-    async def wait(self, waiter: Waiter, targets: list[Target], pool: str, seconds: float) -> Target | None:
+    async def wait(self, waiter: Waiter, lanes: dict[Lane, Target], seconds: float) -> Target | None:
         """The first of them to have room, or None after so many seconds. Raises NoRoom if none will have in time."""
-        loop, lanes = asyncio.get_running_loop(), {self.of(target, pool): target for target in targets}
+        loop = asyncio.get_running_loop()
         waiter.outcome = loop.create_future()
         for lane in lanes:
             lane.join(waiter)

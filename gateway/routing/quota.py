@@ -2,9 +2,6 @@
 
 import math
 import time
-from weakref import WeakKeyDictionary
-
-from gateway.routing.lanes import Lane
 
 REFILL_SECONDS = 65
 """Quotas are by the minute."""
@@ -46,10 +43,3 @@ class QuotaWatch:
 
     def seconds_in_doubt(self) -> float:
         return self._first_exceeded + REFILL_SECONDS - time.monotonic()
-
-
-_watches: WeakKeyDictionary[Lane, QuotaWatch] = WeakKeyDictionary()
-
-
-def watch_of(lane: Lane) -> QuotaWatch:
-    return _watches.get(lane) or _watches.setdefault(lane, QuotaWatch())

@@ -4,7 +4,7 @@ import re
 import time
 from datetime import UTC, date, datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
@@ -81,6 +81,12 @@ class Allowance(Section):
     @cached_property
     def is_rationed(self) -> bool:
         return bool(self.rates or self.concurrency)
+
+    def halved(self, **others: Any) -> Self:
+        """With half of each rate and of the concurrency."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        limits = ("requests_per_minute", "tokens_per_minute", "concurrency")
+        return self.model_construct(**fields | {name: fields[name] and -(-fields[name] // 2) for name in limits} | others)
 
 
 class TeamSettings(Allowance):

@@ -17,7 +17,7 @@ from adapters.core import ApiError, Json, invalid
 from adapters.interactions.protocol import GLOBAL, SETTLED
 from gateway.apis.interactions.redaction import OUTCOME_UNKNOWN, redact_error, redact_video
 from gateway.billing.subjects import Payer
-from gateway.http.refusals import store_needed
+from gateway.jobs import Listing, Schedule, new_id
 from gateway.settings.tasks import TaskSettings
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Store, Trim, Unindex
 from gateway.vertex import Target
@@ -26,15 +26,12 @@ FORMAT = 1
 DAY = 86400
 TOMBSTONE_SECONDS = 30 * DAY
 """How long an expired task stays, to say so."""
-BEATS_PER_LEASE = 10
 MAX_ID_LENGTH = 1024
 """Ids become keys of the store and parts of Vertex's URLs, which are cached."""
 DUE = "tasks-due"
 """The index of the running tasks, by when each is next to be looked at."""
 
-_TASK_ID = re.compile("task_([0-9a-f]{14})[0-9a-f]{18}")
 _IN = "/locations/"
-_MOST_TIES = 16
 _KNOWN_REASONS = 1024
 _MAX_REASON = 4000
 
@@ -76,6 +73,11 @@ class TaskRecord:
     @property
     def key(self) -> str:
         return _key(self.caller, self.id)
+
+    @property
+    def stored(self) -> bytes | None:
+        """As it was read or written."""
+        return self._stored
 
     @property
     def home(self) -> tuple[str, str]:
@@ -132,8 +134,7 @@ def project_field(target: Target, payer: Payer | None = None) -> str:
 
 
 def new_task_id(now: float) -> str:
-    """It holds its time, so it can mark a place in the list even after its task is deleted."""
-    return f"task_{int(now * 1e6):014x}{os.urandom(9).hex()}"
+    return new_id("task", now)
 
 
 def checked_id(given: str, param: str | None = None) -> str:
@@ -169,17 +170,14 @@ def idempotency_key(owner: str, given: str) -> str:
     return f"task-idempotency:{owner}:{hashlib.sha256(given.encode()).hexdigest()}"
 
 
-class TaskRecords:
+class TaskRecords(Schedule):
     """Every key holds the caller's name, so another caller's id is simply not there."""
 
     def __init__(self, store: Store, settings: TaskSettings) -> None:
-        self._store = store
+        outage = "Interactions cannot be kept track of while the gateway's store is down."
+        super().__init__(store, DUE, settings.lease_seconds, outage)
         self._settings = settings
         self._reasons: LRUCache[tuple[str, float | None], Json] = LRUCache(_KNOWN_REASONS)
-
-    async def batch(self, *operations: Operation, expect: Mapping[str, bytes | None] | None = None) -> list[Any]:
-        with store_needed("Interactions cannot be kept track of while the gateway's store is down."):
-            return await self._store.batch(*operations, expect=expect)
 
     async def read(self, key: str) -> TaskRecord | None:
         (raw,) = await self.batch(Get(key))
@@ -214,17 +212,8 @@ class TaskRecords:
 
     async def page(self, caller: str, after: str | None, limit: int) -> tuple[list[TaskRecord], bool]:
         """Tasks from the newest, and whether there are more."""
-        if after and not _TASK_ID.fullmatch(after):
-            raise invalid("'after' must be a task's id.", "after")
-        span = Range(_listing(caller), limit=limit + 1 + _MOST_TIES, reverse=True)
-        span.low = (time.time() - self._lifetime) * 1e6
-        if after:
-            span.high = _place(after)
-        (members,) = await self.batch(span)
-        ids = [task_id for task_id, _ in members if not after or task_id < after]
-        # The list outlasts the records that were stored under a shorter retention.
-        stored = [raw for raw in await self.batch(*(Get(_key(caller, task_id)) for task_id in ids)) if raw]
-        return [self._decode(raw) for raw in stored[:limit]], len(stored) > limit
+        stored, has_more = await self._listing(caller).page(limit, after or "")
+        return [*map(self._decode, stored)], has_more
 
     def write(self, record: TaskRecord) -> tuple[TaskRecord, Put]:
         error, video = record.error and redact_error(record.error), record.video and redact_video(record.video)
@@ -246,41 +235,11 @@ class TaskRecords:
         return saved
 
     def enlist(self, task: TaskRecord) -> list[Operation]:
-        listing = _listing(task.caller)
-        too_old = (task.created_at - self._lifetime) * 1e6
-        return [Trim(listing, high=too_old), Index(listing, task.id, _place(task.id), self._lifetime)]
+        return self._listing(task.caller).add(task.id)
 
     def erase(self, record: TaskRecord) -> list[Operation]:
         deletions = map(Delete, (record.key, record.payer_key))
-        return [*deletions, Unindex(_listing(record.caller), record.id), Unindex(DUE, record.key)]
-
-    def hold(self, key: str, seconds: float | None = None) -> list[Operation]:
-        """Keep every poller away from a task for a while: by default, for one lease."""
-        seconds = seconds or self._settings.lease_seconds
-        return [Put(_lease(key), b"", seconds), Index(DUE, key, time.time() + seconds, None)]
-
-    async def claim(self, key: str) -> bool:
-        try:
-            await self.batch(*self.hold(key), expect={_lease(key): None})
-        except Conflict:
-            return False
-        return True
-
-    async def retire(self, key: str, task: TaskRecord | None) -> None:
-        """Stop polling a task that has ended or is gone, unless it has changed since it was read."""
-        with suppress(Conflict):
-            await self.batch(Unindex(DUE, key), expect={key: task._stored if task else None})
-
-    def renewing(self, renewal: Callable[[], list[Operation]]) -> asyncio.Task[None]:
-        """Show that this process is alive, until cancelled."""
-
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(self._settings.lease_seconds / BEATS_PER_LEASE)
-                with suppress(ApiError):
-                    await self.batch(*renewal())
-
-        return asyncio.create_task(beat(), name="task lease")
+        return [*deletions, self._listing(record.caller).remove(record.id), self.remove(record.key)]
 
     def _decode(self, raw: bytes) -> TaskRecord:
         version, _, fields = raw.partition(b" ")
@@ -290,22 +249,10 @@ class TaskRecords:
         known = record.error and self._reasons.get((record.key, record.finished_at))
         return replace(record, error=known) if known else record
 
-    @property
-    def _lifetime(self) -> float:
-        return self._settings.retention_days * DAY + TOMBSTONE_SECONDS
-
-
-def _place(task_id: str) -> int:
-    return int(task_id[5:19], 16)
+    def _listing(self, caller: str) -> Listing:
+        lifetime = self._settings.retention_days * DAY + TOMBSTONE_SECONDS
+        return Listing(self, f"tasks:{caller}", _key(caller, ""), lifetime)
 
 
 def _key(caller: str, record_id: str) -> str:
     return f"task:{caller}:{record_id}"
-
-
-def _listing(caller: str) -> str:
-    return f"tasks:{caller}"
-
-
-def _lease(key: str) -> str:
-    return f"lease:{key}"

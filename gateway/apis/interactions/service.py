@@ -267,7 +267,7 @@ class Tasks:
         context = self._final_context(task, payer, usage)
         while task.is_running and task.upstream_id == upstream_id:
             ended = replace(task, finished_at=time.time(), cost=context.cost, **outcome)
-            operations: list[Operation] = [Unindex(DUE, task.key)]
+            operations: list[Operation] = [self.records.remove(task.key)]
             operations += map(Delete, (task.input_key, task.unsent_key, task.deferred_key))
             operations += self.ledger.release(payer, task.reserved, task.id)
             operations += self.pipeline.limiter.free_slot(payer, task.id)
