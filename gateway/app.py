@@ -9,6 +9,11 @@ from pathlib import Path
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
+from gateway.apis.batches.demand import sharing_demand
+from gateway.apis.batches.driver import BatchDriver
+from gateway.apis.batches.message_routes import MessageBatchesApi
+from gateway.apis.batches.routes import BatchesApi
+from gateway.apis.batches.service import Batches
 from gateway.apis.capacity.routes import CapacityApi
 from gateway.apis.chat.routes import ChatApi
 from gateway.apis.completions.routes import CompletionsApi
@@ -19,7 +24,6 @@ from gateway.apis.files.routes import FilesApi
 from gateway.apis.health.routes import HealthApi
 from gateway.apis.images.routes import ImagesApi
 from gateway.apis.interactions.polling import TaskDriver
-from gateway.jobs import Poller
 from gateway.apis.interactions.routes import InteractionsApi
 from gateway.apis.interactions.service import Tasks
 from gateway.apis.interactions.task_routes import TasksApi
@@ -36,6 +40,7 @@ from gateway.apis.transcriptions.routes import TranscriptionsApi
 from gateway.apis.usage.routes import UsageApi
 from gateway.http import Endpoint
 from gateway.http.application import Application
+from gateway.jobs import Poller
 from gateway.services import Services
 from gateway.settings import Source
 
@@ -72,14 +77,19 @@ def create_app(services: Services | None = None) -> Application:
         _health_api(services),
         ConsoleApi(),
     )
+    endpoints = [*(each for api in apis for each in api.endpoints()), *media]
+    batches = Batches(services.store, services.files, router, services.lifecycle, endpoints)
+    endpoints += (*BatchesApi(batches).endpoints(), *MessageBatchesApi(batches).endpoints())
+    pollers = [Poller(driver, settings.tasks.poll_seconds) for driver in (TaskDriver(tasks), BatchDriver(batches))]
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with services.recorder.exporting(log_requests=settings.log_requests) if is_alone else nullcontext():
-            async with services.running(), Poller(TaskDriver(tasks), settings.tasks.poll_seconds).running():
-                yield
+            async with services.running(), pollers[0].running(), pollers[1].running():
+                with sharing_demand(services.store, services.lanes):
+                    yield
 
-    app = Application(services.lifecycle, [*(each for api in apis for each in api.endpoints()), *media], lifespan)
+    app = Application(services.lifecycle, endpoints, lifespan)
     if origins := settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -47,7 +47,7 @@ class Waiter:
 
 @dataclass(slots=True)
 class Line:
-    """Calls with the same subjects, in the order in which they came. Batches, and what needs no money, have their own."""
+    """Calls with the same subjects, in the order in which they came. Batches and free calls have their own."""
 
     waiters: deque[Waiter] = field(default_factory=deque)
     room_for: int = UNBLOCKED

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gateway.cli import doctor, explain, importing, keys, models, serving
+from gateway.cli import batch, doctor, explain, importing, keys, models, serving
 from gateway.server.imports import prepare_imports
 from gateway.settings import SetupError
 
@@ -18,6 +18,7 @@ app.command()(serving.serve)
 app.command()(doctor.doctor)
 app.command()(explain.explain)
 app.command()(models.models)
+app.command()(batch.batch)
 app.command()(serving.emulator)
 app.add_typer(keys.app, name="keys")
 app.add_typer(importing.app, name="import")

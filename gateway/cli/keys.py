@@ -1,5 +1,6 @@
 """The commands for client keys. They change keys only through a running gateway, and never edit a file."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ import yaml
 from adapters.core import Json
 from gateway.cli import key_flags as flags
 from gateway.cli.key_table import show_keys
-from gateway.cli.options import AsJson, Config, Url
+from gateway.cli.options import OPERATOR_KEY, AsJson, Config, Url
 from gateway.cli.terminal import print_json, say
 from gateway.settings import SetupError, Source
 
@@ -177,7 +178,9 @@ def _remote(url: str | None) -> "Remote":
         raise SetupError(
             "Name a running gateway with --url or GATEWAY_OPERATOR_URL. For a key in the settings file, edit the file."
         )
-    return Remote(url)
+    if not os.environ.get(OPERATOR_KEY, "").strip():
+        raise SetupError(f"Put an operator's key in {OPERATOR_KEY}.")
+    return Remote(url, OPERATOR_KEY, unsure="Check with `keys list` whether the change was made.")
 
 
 def _path(name: str) -> str:

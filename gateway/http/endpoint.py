@@ -4,7 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from adapters.catalog.profile import Purpose
 from adapters.core import Json
+from adapters.core.limits import MAX_VALUES
 from adapters.fronts.dialects import OPENAI, Dialect
 from gateway.context import RequestContext
 from gateway.pipeline import Work
@@ -28,6 +30,10 @@ class Endpoint:
 
     Such a handler takes only `request`, checks the body itself, and returns a `Response`.
     """
+    most_values: int = MAX_VALUES
+    """In that body. The handler gives it to `request.json`."""
+    batches: Purpose | None = None
+    """If a batch may be made of such bodies: the kind of model that they need."""
     takes_form: bool = False
     """Whether that body may also come as a form, for /docs."""
     work: Callable[[RequestContext, Json], Awaitable[Work]] | None = None

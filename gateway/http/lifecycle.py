@@ -37,11 +37,15 @@ class Lifecycle:
     pipeline: Pipeline
     captures: Captures
 
-    def serve(self, endpoint: Endpoint, app: ASGIApp | None, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+    def serve(
+        self, endpoint: Endpoint, app: ASGIApp | None, scope: Scope, receive: Receive, send: Send
+    ) -> Awaitable[None]:
         """`app` is FastAPI's way to the handler. With none, the handler is called directly."""
         return self.lead(Request(endpoint, scope, receive, self.load, self.limiter), endpoint, app, receive, send)
 
-    async def lead(self, request: Request, endpoint: Endpoint, app: ASGIApp | None, receive: Receive, send: Send) -> None:
+    async def lead(
+        self, request: Request, endpoint: Endpoint, app: ASGIApp | None, receive: Receive, send: Send
+    ) -> None:
         scope = request.scope
         scope[SCOPE_KEY], send = request, partial(send_for, request, send)
         try:

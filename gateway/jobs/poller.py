@@ -37,6 +37,9 @@ class JobDriver(Protocol):
         After an error, the lease's end is the time to try again. `Conflict` means that another process has the job.
         """
 
+    async def stop(self) -> None:
+        """The process is ending. What has not returned from `advance` after this is cancelled."""
+
     async def close(self) -> None: ...
 
 
@@ -54,6 +57,8 @@ class Poller:
         try:
             yield
         finally:
+            loop.cancel()
+            await self._driver.stop()
             work = [loop, *self._taken.values()]
             for each in work:
                 each.cancel()

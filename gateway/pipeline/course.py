@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from dataclasses import replace
 
 from adapters.core import ApiError
@@ -111,9 +112,10 @@ class Course:
         if (until_known := max(watch.seconds_in_doubt() for watch in watches)) > 0:
             until_more = min(until_more, until_known)
         context, caller = self.context, self.context.caller
-        self._waiter = self._waiter or Waiter(
-            caller.name, context.user, caller.settings.weight, self.failover.started, size
-        )
+        # A batch's call queues anew each time. It waits so long that one which is always refused would starve others.
+        if self._waiter is None or context.is_background:
+            since = time.monotonic() if context.is_background else self.failover.started
+            self._waiter = Waiter(caller.name, context.user, caller.settings.weight, since, size)
         self._waiter.memory = 2 * bill.size
         self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), patience)
         with context.waiting(), context.waiting_for_room():

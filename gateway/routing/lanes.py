@@ -18,7 +18,7 @@ BURST_SECONDS = 0.1
 UNPACED = 1e6
 GIVE_WAY_SECONDS = 0.05
 RETRY_SECONDS = 0.3
-"""Batches pause for this long after another call is refused, so that its retry finds room."""
+IN_USE_SECONDS = 60
 HOPE_HALF_LIFE = 10
 LEAST_HOPE = 0.001
 UNKNOWN_WAIT = 5
@@ -69,7 +69,13 @@ class Demand:
 
     waiting = 0
     """The calls in its queues."""
-    _until = 0.0
+    _until = _refused_at = 0.0
+
+    def note_refused(self) -> None:
+        """Batches pause so that the retry finds room. Not for every refusal, as Vertex also refuses at random."""
+        if (now := time.monotonic()) > self._refused_at + 3 * RETRY_SECONDS:
+            self._refused_at = now
+            self.give_way_for(RETRY_SECONDS)
 
     def give_way_for(self, seconds: float) -> None:
         self._until = max(self._until, time.monotonic() + seconds)
@@ -91,13 +97,17 @@ class Lane:
         self._most_waiters, self._most_memory = limits.requests_in_flight / 2, limits.in_flight_mb * 2**20 / 4
         self._loop = asyncio.get_running_loop()
         self._epoch = time.time() - self._loop.time()
-        self._credit = self._credited_at = self._reviewed_at = 0.0
+        self._credit = self._credited_at = self._reviewed_at = self._sent_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def is_open(self) -> bool:
         """Whether any call may go at once."""
         return self.pacer.rate is None and not self._gives_way()
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.queue.length > 0 or self._now() < self._sent_at + IN_USE_SECONDS
 
     def try_turn(self, size: int) -> bool:
         """Take a turn, if that needs no wait."""
@@ -111,13 +121,14 @@ class Lane:
         self._timer = self._timer or self._loop.call_later(0, self._serve)
 
     def note_sent(self, size: int) -> Sent:
-        return size, self.pacer.note_sent(now := self._now(), size), now
+        self._sent_at = now = self._now()
+        return size, self.pacer.note_sent(now, size), now
 
     def note_refused(self, sent: Sent) -> None:
         now, (size, slot, sent_at) = self._now(), sent
         self.pacer.note_refused(now, size, slot, now - sent_at)
         if not self.is_background:
-            self.demand.give_way_for(RETRY_SECONDS)
+            self.demand.note_refused()
 
     def accepted_rate(self) -> float:
         """Zero unless it is short."""

@@ -86,7 +86,9 @@ class Allowance(Section):
         """With half of each rate and of the concurrency."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
         limits = ("requests_per_minute", "tokens_per_minute", "concurrency")
-        return self.model_construct(**fields | {name: fields[name] and -(-fields[name] // 2) for name in limits} | others)
+        return self.model_construct(
+            **fields | {name: fields[name] and -(-fields[name] // 2) for name in limits} | others
+        )
 
 
 class TeamSettings(Allowance):

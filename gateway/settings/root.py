@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, SecretStr, StringConstraints
 
 from adapters.core.labels import LabelName, LabelValue
+from gateway.settings.batches import BatchSettings
 from gateway.settings.files import FileSettings
 from gateway.settings.history import HistorySettings
 from gateway.settings.identity import IdentitySettings
@@ -80,5 +81,6 @@ class Settings(Section):
     continuity: ContinuitySettings = Field(default_factory=ContinuitySettings)
     history: HistorySettings = Field(default_factory=HistorySettings)
     files: FileSettings = Field(default_factory=FileSettings)
+    batches: BatchSettings = Field(default_factory=BatchSettings)
     tasks: TaskSettings = Field(default_factory=TaskSettings)
     responses: ResponsesSettings = Field(default_factory=ResponsesSettings)

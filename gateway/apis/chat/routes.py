@@ -17,7 +17,18 @@ class ChatApi(Front):
 
     def endpoints(self) -> list[Endpoint]:
         path = "/v1/chat/completions"
-        return [Endpoint("POST", path, self.create, "chat", ChatCompletion, body=chat.ChatRequest, also_sends=STREAMS)]
+        return [
+            Endpoint(
+                "POST",
+                path,
+                self.create,
+                "chat",
+                ChatCompletion,
+                body=chat.ChatRequest,
+                also_sends=STREAMS,
+                batches="chat",
+            )
+        ]
 
     async def create(self, request: Current) -> Response:
         """Create a chat completion with any chat model."""

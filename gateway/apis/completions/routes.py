@@ -18,7 +18,11 @@ class CompletionsApi(Front):
 
     def endpoints(self) -> list[Endpoint]:
         path, body = "/v1/completions", completions.CompletionRequest
-        return [Endpoint("POST", path, self.create, "completions", Completion, body=body, also_sends=STREAMS)]
+        return [
+            Endpoint(
+                "POST", path, self.create, "completions", Completion, body=body, also_sends=STREAMS, batches="chat"
+            )
+        ]
 
     async def create(self, request: Current) -> Response:
         """Complete a prompt, or several, with any chat model."""

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from adapters.core import flatten
 from adapters.embeddings.reply import EmbeddingList, write_reply
@@ -27,7 +27,8 @@ class EmbeddingsApi:
     concurrency: int
 
     def endpoints(self) -> list[Endpoint]:
-        return [Endpoint("POST", "/v1/embeddings", self.create, "embeddings", EmbeddingList, body=EmbeddingRequest)]
+        route = Endpoint("POST", "/v1/embeddings", self.create, "embeddings", EmbeddingList, body=EmbeddingRequest)
+        return [replace(route, most_values=MAX_VALUES, batches="embedding")]
 
     async def create(self, request: Current) -> Response:
         """Embed up to 2,048 texts or cl100k token arrays."""

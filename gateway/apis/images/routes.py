@@ -29,7 +29,7 @@ class ImagesApi:
         self._pool = CodecPool(self.pipeline.load)
 
     def endpoints(self) -> list[Endpoint]:
-        endpoint = partial(Endpoint, "POST", reply=ImagesReply, takes_form=True, also_sends=STREAMS)
+        endpoint = partial(Endpoint, "POST", reply=ImagesReply, takes_form=True, also_sends=STREAMS, batches="image")
         open_edit = partial(self.open, is_edit=True)
         return [
             endpoint("/v1/images/generations", self.generate, "images", body=ImageRequest, work=self.open),

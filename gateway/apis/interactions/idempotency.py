@@ -11,11 +11,12 @@ from adapters.forecast import Forecast
 from adapters.interactions.protocol import DEFERRED, is_deferred
 from gateway.apis.interactions.calls import Launch
 from gateway.apis.interactions.create_request import CreateRequest
-from gateway.apis.interactions.records import BEATS_PER_LEASE, TaskRecord, idempotency_key
+from gateway.apis.interactions.records import TaskRecord, idempotency_key
 from gateway.apis.interactions.service import Tasks
 from gateway.billing.subjects import Payer
 from gateway.context import RequestContext
 from gateway.http import Request
+from gateway.jobs.schedule import BEATS_PER_LEASE
 from gateway.pipeline import Bill
 from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Trim, Unindex
 

@@ -26,5 +26,8 @@ class TaskDriver:
                 task = await self._tasks.poll(task)
         return self._tasks.pause(task) if task and task.is_running else Ended(task.stored if task else None)
 
+    async def stop(self) -> None:
+        """A look costs nothing, and another process can repeat it."""
+
     async def close(self) -> None:
         await self._tasks.close()

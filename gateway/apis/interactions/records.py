@@ -1,14 +1,8 @@
 """What the store holds of each interaction: never its input or its output."""
 
-import asyncio
 import hashlib
-import os
-import re
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import orjson
 from cachetools import LRUCache
@@ -19,7 +13,7 @@ from gateway.apis.interactions.redaction import OUTCOME_UNKNOWN, redact_error, r
 from gateway.billing.subjects import Payer
 from gateway.jobs import Listing, Schedule, new_id
 from gateway.settings.tasks import TaskSettings
-from gateway.store import Conflict, Delete, Get, Index, Operation, Put, Range, Store, Trim, Unindex
+from gateway.store import Delete, Get, Operation, Put, Store
 from gateway.vertex import Target
 
 FORMAT = 1

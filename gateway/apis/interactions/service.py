@@ -16,7 +16,6 @@ from gateway.apis.interactions import calls
 from gateway.apis.interactions.calls import Reading
 from gateway.apis.interactions.placement import route_of
 from gateway.apis.interactions.records import (
-    DUE,
     TaskRecord,
     TaskRecords,
     cancelled,
@@ -34,7 +33,7 @@ from gateway.pipeline import Call, Pipeline, was_refused
 from gateway.routing.router import Route, Router
 from gateway.settings.keys import Allowance, CallerSettings
 from gateway.settings.tasks import TaskSettings
-from gateway.store import Conflict, Delete, Operation, Store, Unindex
+from gateway.store import Conflict, Delete, Operation, Store
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,9 @@ class MessagesApi(Front):
     def endpoints(self) -> list[Endpoint]:
         path, body = "/v1/messages", messages.MessagesRequest
         return [
-            Endpoint("POST", path, self.create, "messages", MessageReply, ANTHROPIC, body, also_sends=STREAMS),
+            Endpoint(
+                "POST", path, self.create, "messages", MessageReply, ANTHROPIC, body, also_sends=STREAMS, batches="chat"
+            ),
             Endpoint("POST", f"{path}/count_tokens", self.count, "count_tokens", TokenCount, ANTHROPIC, body),
         ]
 

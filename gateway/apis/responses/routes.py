@@ -29,7 +29,16 @@ class ResponsesApi(Front):
     def endpoints(self) -> list[Endpoint]:
         body = responses.ResponsesRequest
         return [
-            Endpoint("POST", "/v1/responses", self.create, "responses", ModelResponse, body=body, also_sends=STREAMS),
+            Endpoint(
+                "POST",
+                "/v1/responses",
+                self.create,
+                "responses",
+                ModelResponse,
+                body=body,
+                also_sends=STREAMS,
+                batches="chat",
+            ),
             Endpoint("GET", _ONE, self.get, "responses.get", ModelResponse),
             Endpoint("DELETE", _ONE, self.delete, "responses.delete", Deleted),
             Endpoint("GET", f"{_ONE}/input_items", self.list_input_items, "responses.items", Page[Json]),

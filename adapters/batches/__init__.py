@@ -1,0 +1,1 @@
+"""The files that batches read and write."""

@@ -1,0 +1,129 @@
+"""A running batch's results, kept so that a crash loses none.
+
+Each group of results goes into the store, sealed, in one step with the batch's counts. Every few megabytes they move
+on into blobs. At the end, the blobs are joined into the two files.
+"""
+
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import NamedTuple
+
+import orjson
+
+from gateway.apis.batches.records import Batch, BatchRecords
+from gateway.context import Charge
+from gateway.files import Blob, Blobs
+from gateway.store import Delete, Get, Index, Operation, Put, Range
+
+SPOOL_BYTES = 4 * 1024 * 1024
+SPOOL_GROUPS = 250
+
+
+class Result(NamedTuple):
+    position: int
+    """Among the lines that are not blank."""
+    line: bytes
+    has_succeeded: bool
+    is_flex: bool
+    charge: Charge | None
+    """Of all its tries."""
+
+
+class _Group(NamedTuple):
+    positions: list[int]
+    succeeded: bytes
+    failed: bytes
+
+
+class Results:
+    def __init__(self, records: BatchRecords, blobs: Blobs, batch: Batch) -> None:
+        assert batch.input
+        self._records, self._blobs, self._batch, self._secret = records, blobs, batch, batch.input.key
+        self._done_key = f"batch-done:{batch.id}"
+        self.is_done = bytearray(batch.lines)
+        """By position."""
+
+    @property
+    def is_spool_full(self) -> bool:
+        return self._batch.spooled >= SPOOL_GROUPS or self._batch.spooled_bytes >= SPOOL_BYTES
+
+    async def load(self) -> None:
+        if stored := (await self._records.batch(Get(self._done_key)))[0]:
+            self.is_done = bytearray(zlib.decompress(stored))
+        for group in await self._spool():
+            self._mark(group.positions)
+
+    async def add(self, results: list[Result]) -> None:
+        batch, totals = self._batch, self._batch.totals
+        for result in results:
+            totals.succeeded += result.has_succeeded
+            totals.failed += not result.has_succeeded
+            totals.full_price += result.has_succeeded and not result.is_flex
+            if result.charge:
+                totals.add(result.charge.usage, result.charge.cost)
+        positions = [result.position for result in results]
+        succeeded = [result.line for result in results if result.has_succeeded]
+        failed = [result.line for result in results if not result.has_succeeded]
+        header = orjson.dumps([positions, sum(map(len, succeeded))], option=orjson.OPT_APPEND_NEWLINE)
+        sealed = self._blobs.seal(self._secret, b"".join([header, *succeeded, *failed]))
+        put = Put(self._spool_key(batch.spooled), sealed, batch.ttl())
+        batch.spooled, batch.spooled_bytes = batch.spooled + 1, batch.spooled_bytes + len(sealed)
+        await self._records.save(batch, put)
+        self._mark(positions)
+
+    async def empty_spool(self) -> None:
+        batch, groups = self._batch, await self._spool()
+        operations: list[Operation] = [Delete(self._spool_key(number)) for number in range(batch.spooled)]
+        operations.append(Put(self._done_key, zlib.compress(self.is_done, 1), batch.ttl()))
+        for has_succeeded in (True, False):
+            if any(pieces := [group.succeeded if has_succeeded else group.failed for group in groups]):
+                blob = await self._blobs.write(_each(pieces), batch.kept_until)
+                place = batch.lines - batch.unanswered
+                operations.append(
+                    Index(self._parts_key(has_succeeded), orjson.dumps(blob).decode(), place, batch.ttl())
+                )
+        batch.spooled = batch.spooled_bytes = 0
+        await self._records.save(batch, *operations)
+
+    async def read(self, *, has_succeeded: bool) -> AsyncGenerator[bytes]:
+        for part in await self._parts(has_succeeded):
+            async with aclosing(self._blobs.read(part)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        for group in await self._spool():
+            yield group.succeeded if has_succeeded else group.failed
+
+    async def erasure(self, now: float) -> list[Operation]:
+        """Operations that remove them all, and have the blobs swept."""
+        parts = [*await self._parts(True), *await self._parts(False)]
+        spool = map(self._spool_key, range(self._batch.spooled))
+        keys = [self._done_key, self._parts_key(True), self._parts_key(False), *spool]
+        return [*map(Delete, keys), *(self._blobs.expiry(part, now) for part in parts)]
+
+    async def _spool(self) -> list[_Group]:
+        groups = []
+        for sealed in await self._records.batch(*(Get(self._spool_key(each)) for each in range(self._batch.spooled))):
+            header, _, lines = self._blobs.unseal(self._secret, sealed or b"").partition(b"\n")
+            positions, size = orjson.loads(header)
+            groups.append(_Group(positions, lines[:size], lines[size:]))
+        return groups
+
+    async def _parts(self, has_succeeded: bool) -> list[Blob]:
+        (members,) = await self._records.batch(Range(self._parts_key(has_succeeded)))
+        return [Blob(**orjson.loads(member)) for member, _ in members]
+
+    def _mark(self, positions: list[int]) -> None:
+        for position in positions:
+            self.is_done[position] = True
+
+    def _spool_key(self, number: int) -> str:
+        return f"batch-spool:{self._batch.id}:{number}"
+
+    def _parts_key(self, has_succeeded: bool) -> str:
+        return f"batch-{'output' if has_succeeded else 'errors'}:{self._batch.id}"
+
+
+async def _each(pieces: list[bytes]) -> AsyncIterator[bytes]:
+    for piece in pieces:
+        yield piece
