@@ -178,9 +178,10 @@ def _remote(url: str | None) -> "Remote":
         raise SetupError(
             "Name a running gateway with --url or GATEWAY_OPERATOR_URL. For a key in the settings file, edit the file."
         )
+    remote = Remote(url, OPERATOR_KEY, unsure="Check with `keys list` whether the change was made.")
     if not os.environ.get(OPERATOR_KEY, "").strip():
         raise SetupError(f"Put an operator's key in {OPERATOR_KEY}.")
-    return Remote(url, OPERATOR_KEY, unsure="Check with `keys list` whether the change was made.")
+    return remote
 
 
 def _path(name: str) -> str:
