@@ -20,6 +20,8 @@ _ALL_BUT_OPENINGS = _ALL_BUT_MARKS + b'"'
 _HIGH, _LOW = rb"[dD][89abAB][0-9a-fA-F]{2}", rb"[dD][c-fC-F][0-9a-fA-F]{2}"
 _HALF_PAIR = re.compile(rb"\\u(?:%b(?!\\u%b)|(?<!\\u%b\\u)%b)" % (_HIGH, _LOW, _HIGH, _LOW))
 _MOST_ESCAPES_TO_MEND = 1_000_000
+_PARSED_BEFORE_COUNTING = 64 * 1024
+"""Bytes. An edit's arguments are a few long texts, which take ten times as long to scan as to parse."""
 _EMBEDDED = "in its tool arguments, thinking tokens and data URLs"
 
 
@@ -126,9 +128,15 @@ class Embedded:
             self.count(len(data), len(data.translate(None, _ALL_BUT_OPENINGS)))
             return jsonio.loads(data)
         self.count(len(data), 0)
-        counter = ValueCounter(MAX_VALUES)
-        for start in range(0, len(data), LARGE_BODY):
-            self.count(0, counter.count(data[start : start + LARGE_BODY]))
-        if jsonio.levels_of(value := orjson.loads(data)) is None:
+        if len(data) > _PARSED_BEFORE_COUNTING:
+            counter = ValueCounter(MAX_VALUES)
+            for start in range(0, len(data), LARGE_BODY):
+                self.count(0, counter.count(data[start : start + LARGE_BODY]))
+            value, has_floats = orjson.loads(data), True
+        else:
+            values = jsonio.values_in(value := orjson.loads(data))
+            self.count(0, len(values))
+            has_floats = float in map(type, [value, *values])
+        if jsonio.levels_of(value) is None:
             raise ValueError("nested too deeply")
-        return jsonio.loads_exactly(data) if jsonio.may_hold_long_number(data) else value
+        return jsonio.loads_exactly(data) if has_floats and jsonio.may_hold_long_number(data) else value
