@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 from gateway.http import Current, Endpoint, Response, json_response
 from gateway.http.refusals import require_operator
 from gateway.routing.lanes import Lane, Lanes
-from gateway.routing.quota import watch_of
 from gateway.routing.router import Router
 from gateway.vertex import Target
 
@@ -67,7 +66,7 @@ def _describe(target: Target, lanes: list[Lane]) -> TargetCapacity:
     cool_down = max(target.cool_until - time.monotonic(), 0)
     signs: dict[State, object] = {
         "cooling_down": cool_down,
-        "no_quota": any(watch_of(lane).seems_zero for lane in lanes),
+        "no_quota": any(lane.quota.seems_zero for lane in lanes),
         "short": is_paced,
         "failing": target.failures,
     }
