@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import aiohttp
 import orjson
@@ -149,30 +150,49 @@ async def sharing(trial: Trial) -> None:
                 await beside(trial, batch, runner, asked, 50, rate)
 
 
-async def _run_whole(server: Server, client: Client, body: object, count: int) -> tuple[float, float]:
-    """The CPU for each line and the seconds, from the upload to the download."""
-    cpu, began = server.cpu_seconds(), time.monotonic()
-    batch = await until(client, await start(client, [body] * count))
+class Cost(NamedTuple):
+    """Of a batch, from its upload to its download."""
+
+    cpu_ms: float
+    """For each line."""
+    running_ms: float
+    """The part of that which comes after `create` has returned."""
+    seconds: float
+
+
+async def cost_of(server: Server, client: Client, body: object, count: int) -> Cost:
+    at_first, began = server.cpu_seconds(), time.monotonic()
+    batch = await start(client, [body] * count)
+    at_start, batch = server.cpu_seconds(), await until(client, batch)
     if len(await result_ids(client, batch)) != count or batch["request_counts"]["failed"]:
         raise Failed(f"wrong results: {batch}")
-    return 1000 * (server.cpu_seconds() - cpu) / count, time.monotonic() - began
+    at_end = server.cpu_seconds()
+    return Cost(1000 * (at_end - at_first) / count, 1000 * (at_end - at_start) / count, time.monotonic() - began)
 
 
 async def cpu(trial: Trial) -> None:
     lab, count = trial.lab, trial.options.lines // 10
     async with canned(lab) as upstream, lab.gateway() as server:
         client = Client(trial.emulator.session, lambda: server.url)
-        agent = calls.History(calls.AGENT_TOOLS, await calls.mint(server, upstream, "gemini", calls.AGENT_TURNS))
+        ids = await calls.mint(server, upstream, "gemini", calls.AGENT_TURNS)
         await upstream.set(Shape())
-        for name, history, lines in (("200 KB", agent, count // 10), ("small", calls.History(), count)):
-            call, ratios, times = calls.call("chat", "gemini", history), [], []
+        for name, history, lines in (
+            ("200 KB", calls.History(calls.AGENT_TOOLS, ids), count // 10),
+            ("20 KB", calls.History(3, ids[:4]), count // 2),
+            ("small", calls.History(), count),
+        ):
+            call, online, costs = calls.call("chat", "gemini", history), [], []
             for _ in range(3):
-                online = (await saturate(server, call, 32, 2)).checked().cpu_ms
-                each, seconds = await _run_whole(server, client, call.body, lines)
-                ratios.append(each / online)
-                times.append(seconds)
-            trial.require(median(ratios) <= MOST_CPU, f"a {name} line takes {report.spread(ratios)}x its CPU online")
-        growth = (longer := (await _run_whole(server, client, call.body, 10 * count))[1]) / median(times)
+                online.append((await saturate(server, call, 32, 2)).checked().cpu_ms)
+                costs.append(await cost_of(server, client, call.body, lines))
+            whole = [cost.cpu_ms / each for cost, each in zip(costs, online, strict=True)]
+            running = median(cost.running_ms / each for cost, each in zip(costs, online, strict=True))
+            found = (
+                f"a {name} line takes {report.spread(whole)}x its CPU online; {running:.2f}x once its file is checked"
+            )
+            trial.require(median(whole) <= MOST_CPU, found)
+        longer = (await cost_of(server, client, call.body, 10 * count)).seconds
+        growth = longer / median(cost.seconds for cost in costs)
         trial.require(
             growth <= MOST_GROWTH, f"{10 * count:,} lines take {longer:.0f} s, {growth:.1f}x as long as {count:,}"
         )
