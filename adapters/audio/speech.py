@@ -55,7 +55,7 @@ class Speech:
 
 
 def speaks(model: Model) -> bool:
-    return model.upstream == "gemini" and model.profile.kind == "chat" and "audio" in model.profile.outputs
+    return model.upstream == "gemini" and model.profile.purpose == "speech"
 
 
 def check_model(model: Model) -> None:

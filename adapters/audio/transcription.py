@@ -81,7 +81,7 @@ class Transcription:
 
 
 def transcribes(model: Model) -> bool:
-    return model.upstream == "gemini" and bool(model.profile.transcribes_seconds)
+    return model.upstream == "gemini" and model.profile.purpose == "transcription"
 
 
 def check_model(model: Model) -> None:

@@ -25,7 +25,8 @@ def resolve(router: Router, context: RequestContext, body: Json, purpose: Purpos
         body["model"] = usual
     route = context.route = router.route(model_name(body), purpose)
     context.user = context.user or user_in(body)
-    body = with_defaults(body, route.defaults)
+    is_for_chat = isinstance(route.defaults.get("response_format"), dict)  # An alias may serve both.
+    body = with_defaults(body, route.defaults | {"response_format": None} if is_for_chat else route.defaults)
     return body, router.within(route, body)
 
 

@@ -25,6 +25,7 @@ def serve(exchange: Exchange) -> Answer:
     if exchange.model.startswith(("gemini-embedding", "gemini-omni")):
         raise not_found(exchange)
     if exchange.verb == "countTokens":
+        require(not model.transcribes_seconds, "CountTokens is not supported for this model.")
         counts = _input_tokens(proto.parse(exchange.body, "Count"))
         return plain({"totalTokens": counts.total(), "promptTokensDetails": _details(counts)})
     body = proto.parse(exchange.body, "Generate")

@@ -39,13 +39,13 @@ _MESSAGES = {
     "thinkingConfig:Thinking imageConfig:dict modelConfig:dict enableAffectiveDialog:bool "
     "audioTranscriptionConfig:Transcription",
     "SpeechMetadata": "style:str speaker:str",
-    "Speech": "voiceConfig:Voice languageCode:str multiSpeakerVoiceConfig:Speakers",
+    "Speech": "voiceConfig:Voice languageCode:str multiSpeakerVoiceConfig:Speakers textNormalization",
     "Speakers": "speakerVoiceConfigs:*Speaker",
     "Speaker": "speaker:str voiceConfig:Voice",
     "Voice": "voice:str prebuiltVoiceConfig:PrebuiltVoice replicatedVoiceConfig:dict",
     "PrebuiltVoice": "voiceName:str",
     "Transcription": "languageCodes:*str customVocabulary:*str wordTimestamp:bool diarization:bool "
-    "mode:TranscriptionMode sourceText:str",
+    "mode:TranscriptionMode sourceText:str languageAuto:dict languageHints:dict adaptationPhrases:*str",
     "Thinking": "includeThoughts:bool thinkingBudget:int thinkingLevel:Level",
     "Rank": "model:str query:str records:*RankingRecord topN:int ignoreRecordDetailsInResponse:bool userLabels:%str",
     "RankingRecord": "id:str title:str content:str score:float",

@@ -20,7 +20,7 @@ from tests.rerank.support import RANKER
 from tests.support.servers import GEMINI, GEMINI_VIA_OPENAPI, settings_file
 
 CLAUDE, IMAGE, SPEECH = "claude-haiku-5-5", "gemini-nano-banana-2.1", "gemini-3.8-flash-tts"
-EMBEDDING, VIDEO = "gemini-embedding-001", "gemini-omni-1.2-flash"
+EMBEDDING, VIDEO, TRANSCRIBER = "gemini-embedding-001", "gemini-omni-1.2-flash", "gemini-3.5-transcribe"
 
 
 @pytest.fixture
@@ -122,6 +122,14 @@ DONE = gemini_reply({"text": "It is 739184."})
             },
         ),
         (SPEECH, "speech", [DONE], {"speech comes as one WAV": "no", "the speech is counted apart": "no"}),
+        (
+            TRANSCRIBER,
+            "audio formats",
+            [{"contains": "audio/webm", **gemini_reply()}],
+            {"audio/webm": Seen.BAD_REPLY},
+        ),
+        (TRANSCRIBER, "a full piece", [{"status": 413}], {"the longest and largest piece": Seen.HTTP_4XX}),
+        (SPEECH, "streamed speech", [{"status": 400}], {STOPPED: Seen.HTTP_400}),
         (EMBEDDING, "embeddings", [{"contains": "Bye", "status": 400}], {"two texts in one call": Seen.HTTP_400}),
         (EMBEDDING, "embeddings", [raw({"predictions": []})], {STOPPED: Seen.BAD_REPLY}),
         (
@@ -212,6 +220,8 @@ def test_no_request_can_use_more_than_its_check_states(side, vertex):
             if body.get("tool_choice") == {"type": "none"}:  # The forecast allows for a search that is only offered.
                 body["tools"] = []
             ceiling = Forecast(body, len(json.dumps(body)), each.model.profile).ceiling()
+            if each.model.id == TRANSCRIBER:  # The forecast cannot tell how long audio is. The emulator can.
+                ceiling.input = max(request["usage"]["input"] for request in sent)
             assert ceiling.input <= most.input and ceiling.output <= most.output, (str(each), ceiling)
 
 
