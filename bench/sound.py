@@ -12,9 +12,10 @@ import random
 import time
 from array import array
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache, partial
 from typing import cast
+from urllib.parse import urlsplit
 
 import av
 import psutil
@@ -36,25 +37,46 @@ PATH = "/v1/audio/transcriptions"
 HOUR = 3600
 
 
-async def _first_byte_ms(client: Client, fields: dict[str, object]) -> float:
-    """Beyond the emulator's wait. That includes the request's own way to it, so it errs high."""
-    started = time.perf_counter()
-    async with client.send("/v1/audio/speech", {"input": "A sentence that is read aloud.", **fields}) as reply:
-        reply.raise_for_status()
-        await reply.content.readany()
-        return 1000 * (time.perf_counter() - started - VERTEX_SECONDS)
+class Tap:
+    """Stands before the emulator, and notes when its first audio goes by."""
+
+    def __init__(self, port: int) -> None:
+        self._port = port
+        self.first_audio: float | None = None
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        replies, requests = await asyncio.open_connection("127.0.0.1", self._port)
+        with suppress(asyncio.CancelledError):  # At the end of the run. Python 3.11 would log it.
+            await asyncio.gather(self._copy(reader, requests), self._copy(replies, writer))
+
+    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ConnectionError):
+            while data := await reader.read(MEGABYTE):
+                if self.first_audio is None and b"inlineData" in data:
+                    self.first_audio = time.perf_counter()
+                writer.write(data)
+
+    async def delay_ms(self, client: Client, fields: dict[str, object]) -> float:
+        self.first_audio = None
+        async with client.send("/v1/audio/speech", {"input": "A sentence that is read aloud.", **fields}) as reply:
+            reply.raise_for_status()
+            await reply.content.readany()
+            assert self.first_audio
+            return 1000 * (time.perf_counter() - self.first_audio)
 
 
 async def first_byte(trial: Trial) -> None:
     await trial.script({"stall": VERTEX_SECONDS, "event_delay": 1})
     cases: dict[str, dict[str, object]] = {name: {"response_format": name} for name in MEDIA_TYPES}
+    tap, port, worst = Tap(urlsplit(trial.emulator.url()).port or 0), trial.lab.port(), 0.0
     print(report.heading("Format", "A gateway's first request, ms", "Later ones, ms"))
-    worst = 0.0
-    for name, fields in (cases | {"mp3 at speed 1.5": {"speed": 1.5}}).items():
-        async with trial.gateway() as (_, client):
-            first, *later = [await _first_byte_ms(client, fields) for _ in range(1 + WARM_REQUESTS)]
-        print(report.row(name, report.number(first), report.spread(later)))
-        worst = max(worst, first, *later)
+    async with await asyncio.start_server(tap.serve, "127.0.0.1", port):
+        for name, fields in (cases | {"mp3 at speed 1.5": {"speed": 1.5}}).items():
+            async with trial.lab.gateway(vertex_base_url=f"http://127.0.0.1:{port}", access_token="bench") as gateway:
+                client = Client(trial.emulator.session, partial(str, gateway.url))
+                first, *later = [await tap.delay_ms(client, fields) for _ in range(1 + WARM_REQUESTS)]
+            print(report.row(name, report.number(first), report.spread(later)))
+            worst = max(worst, first, *later)
     trial.require(worst < MOST_FIRST_BYTE_MS, f"the first audio within {MOST_FIRST_BYTE_MS} ms of Vertex's")
 
 

@@ -64,10 +64,12 @@ class Encoder:
         return self._take()
 
     def finish(self) -> bytes:
+        lacking = self._rate // 4 - self._position if self._tempo else 0  # Of less, `atempo` can make nothing.
+        padding = self.feed(bytes(2 * lacking)) if lacking > 0 else b""
         self._encode(None)
         self._file.mux(self._stream.encode(None))
         self._file.close()
-        return self._take()
+        return padding + self._take()
 
     def _encode(self, frame: av.AudioFrame | None) -> None:
         for paced in self._paced(frame):
@@ -93,5 +95,7 @@ def _tempo_filter(rate: int, speed: float) -> av.filter.Graph:
     graph = av.filter.Graph()
     graph.threads = 1
     source = graph.add("abuffer", f"sample_rate={rate}:sample_fmt=s16:channel_layout=mono:time_base=1/{rate}")
-    graph.link_nodes(source, *[graph.add("atempo", str(step)) for step in steps], graph.add("abuffersink")).configure()
+    short = graph.add("asetnsamples", f"n={rate // 50}:p=0")  # `atempo` holds back as much as one frame that it gets.
+    tempos = [graph.add("atempo", str(step)) for step in steps]
+    graph.link_nodes(source, short, *tempos, graph.add("abuffersink")).configure()
     return graph

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gateway.media.encoder import Encoder
 
-ENCODER_BYTES = 1024 * 1024
-"""About what one takes."""
 STEP_BYTES = 24_000
 """Half a second. Between steps, other requests get the thread, and one whose client has left stops."""
 _threads = ThreadPoolExecutor(2, "speech")
+
+
+def memory_for(format_name: str) -> int:
+    """About the bytes that an encoder takes."""
+    return (8 if format_name == "flac" else 1) * 1024 * 1024
 
 
 async def encoded(samples: AsyncGenerator[bytes], format_name: str, rate: int, speed: float) -> AsyncGenerator[bytes]:

@@ -75,12 +75,12 @@ def test_speed_changes_the_length_and_not_the_pitch(gateway, speed, format_name)
     assert heard.pitch == pytest.approx(PITCH, rel=0.02)
 
 
-@pytest.mark.parametrize("format_name", TYPES)
-def test_sound_leaves_before_vertex_sends_more_and_leaving_stops_the_call(gateway, vertex, format_name):
+@pytest.mark.parametrize(("format_name", "speed"), [*((name, 1) for name in TYPES), ("mp3", 1.5)])
+def test_sound_leaves_before_vertex_sends_more_and_leaving_stops_the_call(gateway, vertex, format_name, speed):
     vertex.script({"stall_after": 1})
-    body = {"input": TEXT, "response_format": format_name}
+    body = {"input": TEXT, "response_format": format_name, "speed": speed}
     with gateway.http.stream("POST", "/v1/audio/speech", json=body) as reply:
-        assert len(next(reply.iter_raw())) > 400, "more than a header"
+        assert len(next(reply.iter_raw())) > 200, "more than a header"
     wait_until(lambda: vertex.last()["disconnected"])
     wait_until(lambda: gateway.parts.load.bytes == 0)
 
@@ -198,6 +198,10 @@ def test_speech_that_is_cut_off_is_never_a_success(gateway, vertex, rule):
 def test_a_sample_may_be_split_between_events(gateway, vertex):
     vertex.script(streamed(sound(b"\1"), sound(b"\0\2"), sound(b"\0\3\0"), ending("STOP")))
     assert list(play("flac", say(gateway, response_format="flac").content).samples) == [1, 2, 3]
+
+
+def test_the_shortest_speech_at_the_highest_speed_is_not_empty(gateway):
+    assert any(play("pcm", say(gateway, input="A", speed=4, response_format="pcm").content).samples)
 
 
 def test_explain(gateway, vertex):

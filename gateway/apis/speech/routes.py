@@ -16,7 +16,7 @@ from adapters.fronts.chat.audio import DEFAULT_RATE, GEMINI_VOICES, OPENAI_VOICE
 from gateway.context import RequestContext
 from gateway.driver.audio import AudioCall, resolve
 from gateway.http import STREAMS, Current, Download, Endpoint, EventStream, Response
-from gateway.media.encoding import ENCODER_BYTES, encoded
+from gateway.media.encoding import encoded, memory_for
 from gateway.pipeline import Pipeline, Work
 from gateway.routing.router import Router
 
@@ -58,7 +58,7 @@ class SpeechApi:
     async def create(self, request: Current) -> Response:
         """Read a text aloud. The audio is sent as it is made."""
         work = await self.open(request, await request.json())
-        request.load.hold(request, ENCODER_BYTES)
+        request.load.hold(request, memory_for(work.asked.format))
         request.streamed = True
         audio = self._audio(request, work)
         if work.asked.as_events:
