@@ -10,6 +10,7 @@ import { getKey, setKey } from "./shared/api.js";
 import { $, badge, fill, showError } from "./shared/dom.js";
 import { follow } from "./shared/live.js";
 import { connect, session } from "./shared/session.js";
+import * as batches from "./views/batches.js";
 import * as capacity from "./views/capacity.js";
 import * as keys from "./views/keys.js";
 import * as requests from "./views/requests.js";
@@ -18,7 +19,7 @@ import * as usage from "./views/usage.js";
 // A view has `reset()`, for when the key changes. It may have `show()`, and `refresh(signal)` to stay up to date.
 const playground = { chat, pictures, speech, transcription, video };
 const reports = { usage, requests, capacity, keys };
-const views = { ...playground, ...reports };
+const views = { ...playground, batches, ...reports };
 
 function navigate() {
   const current = Object.hasOwn(views, viewName()) ? viewName() : "chat";

@@ -1,7 +1,8 @@
-"""Usage, requests, capacity, keys and the API reference, in Chromium."""
+"""Batches, usage, requests, capacity, keys and the API reference, in Chromium."""
 
 import csv
 import io
+import json
 import re
 import subprocess
 import time
@@ -243,6 +244,44 @@ def test_a_key_is_made_limited_rotated_and_revoked(visit, company):
     sign_in(page, "ann")
     expect(page.locator("#keys-barred")).to_be_visible()
     assert "webui" not in page.locator("#keys-view").text_content()
+
+
+def test_a_batch_is_started_followed_downloaded_and_cancelled(visit, company, vertex):
+    page = visit(company, "/ui#batches", key="ann")
+    card = page.locator(".batch").first
+
+    def start_batch(name, content):
+        page.locator("#batch-order [name=file]").set_input_files(
+            {"name": name, "mimeType": "text/plain", "buffer": content}
+        )
+        press(page, "Start batch")
+
+    expect(page.locator("#batches")).to_contain_text("no batches yet")
+    example = saved(page, "Download an example")
+    start_batch("notes.txt", b"Not JSON")
+    expect(page.locator("#batch-order .error")).to_contain_text("must be a JSON object")
+    start_batch("broken.jsonl", example + b"{nope\n")
+    expect(card).to_contain_text(re.compile("Failed.*Line 4: "))
+
+    vertex.script({"contains": "Lima", "status": 400, "times": None})
+    start_batch("<b id=hit>.jsonl", example)
+    expect(card).to_contain_text(
+        re.compile(r"<b id=hit>.jsonlCompleted2 of 3 answered1 failed<?\$0.0+\d, at the flex price")
+    )
+    for button, cities in (("Download results", {"Oslo", "Accra"}), ("Download errors", {"Lima"})):
+        assert {json.loads(line)["custom_id"] for line in saved(page, button, card).splitlines()} == cities
+
+    vertex.script({"contains": "Accra", "status": 429, "times": None})
+    start_batch("slow.jsonl", example.replace(GEMINI.encode(), CLAUDE.encode()))
+    expect(card).to_contain_text(re.compile("In progress1 of 3 answered.* so far, at full price"))
+    expect(card.locator(".note")).to_contain_text("full price")
+    assert_fits(page, ".batch .meter", ".batch button")
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(card, "Cancel")
+    expect(card.locator(".badge")).to_have_text("Cancelled")
+
+    sign_in(page, "webui")
+    expect(page.locator("#batches")).to_contain_text("no batches yet")
 
 
 def test_the_demo_has_a_past_that_is_marked_and_that_no_real_store_gets(visit, gateway, tmp_path):

@@ -8,6 +8,9 @@ import pytest
 import gateway as package
 from gateway.app import create_app
 from gateway.http.examples import EXAMPLES
+from gateway.server.demo import emulated
+from gateway.server.demo_past import HABITS
+from gateway.settings import Source
 from tests.spend.support import key, keys
 from tests.support.fronts import question
 from tests.support.loops import WEATHER
@@ -66,6 +69,15 @@ def test_the_chat_schema_agrees_with_the_route(gateway, fields):
     body = {"model": "gemini-3.8-flash", "messages": [{"role": "user", "content": "Hi"}], **fields}
     is_valid = jsonschema.Draft202012Validator(schema | {"components": document["components"]}).is_valid(body)
     assert is_valid == gateway.http.post("/v1/chat/completions", json=body).is_success
+
+
+def test_the_demos_sample_teams_have_budgets_unless_there_is_a_settings_file(tmp_path):
+    (file := tmp_path / "settings.yaml").write_text("teams: {ours: {}}")
+    with emulated(Source()) as plain, emulated(Source(file)) as configured:
+        assert {name for name, team in plain.load().teams.items() if team.budgets} == {
+            each.payer.team for each in HABITS
+        }
+        assert [*configured.load().teams] == ["ours"]
 
 
 def test_the_documents_examples_work(serve):

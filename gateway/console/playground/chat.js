@@ -24,6 +24,7 @@ export function reset() {
   removeUnsent();
   inspect(null);
   setRunning(running);
+  requestAnimationFrame(() => (transcript.scrollTop = transcript.scrollHeight));
 }
 
 export function show() {

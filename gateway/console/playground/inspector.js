@@ -40,7 +40,7 @@ export function inspect(title, makeBody, finding) {
 async function attempted(body, record, signal) {
   const models = [...new Set(record.attempt_details?.map((attempt) => attempt.model))];
   const bodies = models.map(async (model, place) => [
-    h("h3", `The request for ${model}`),
+    h("h3", `The first request for ${model}`),
     place > 0 && h("p.muted", "It is built as if you had asked for this model, so it lacks any defaults of an alias."),
     await explained(place ? { ...body, model } : body, signal),
   ]);
