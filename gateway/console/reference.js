@@ -81,7 +81,10 @@ function operation({ method, path, summary, description, parameters, requestBody
 
 const operations = Object.entries(api.paths).flatMap(([path, methods]) =>
   Object.entries(methods).map(([method, rest]) => ({ method, path, ...rest })));
-const headerColumns = [["Header", ([name]) => h("code", name)], ["Meaning", ([, { description }]) => withCode(description)]];
+const headerColumns = [
+  ["Header", ([name]) => h("code", name)],
+  ["Meaning", ([, { description }]) => withCode(description)],
+];
 const base = new URL(".", document.baseURI).href.slice(0, -1);
 const { model } = api.paths["/v1/chat/completions"].post.requestBody.content["application/json"].example;
 const basics = [

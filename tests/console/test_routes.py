@@ -123,7 +123,10 @@ def test_real_replies_fit_the_document(serve):
     speech = served.http.post("/v1/audio/speech", json={"input": "Hello"}).content
     call("post", "/v1/audio/transcriptions", {"input_audio": {"data": base64.b64encode(speech).decode()}})
     file = served.http.post("/v1/files", data={"purpose": "batch"}, files={"file": b"{}"}).json()["id"]
-    call("get", "/v1/files")
+    call("post", "/v1/batches", {"input_file_id": file, "endpoint": "/v1/chat/completions"})
+    call("post", "/v1/messages/batches", {"requests": [{"custom_id": "a", "params": EXAMPLES["/v1/messages"]}]})
+    for path in ("/v1/files", "/v1/batches", "/v1/messages/batches"):
+        call("get", path)
     call("get", "/v1/files/{file_id}", file_id=file)
     call("delete", "/v1/files/{file_id}", file_id=file)
     served.http.headers.update(key("boss"))

@@ -18,7 +18,7 @@ State = Literal["cooling_down", "no_quota", "short", "failing", "healthy"]
 
 
 class TargetCapacity(TypedDict):
-    """`accepted_per_second` is the learnt rate, and null unless calls are paced. It and `waiting` cover all tiers."""
+    """`accepted_per_second` is the learnt rate, and null unless calls are paced. All figures cover every tier."""
 
     model: str
     project: str
@@ -28,6 +28,7 @@ class TargetCapacity(TypedDict):
     cool_down_seconds: float
     accepted_per_second: float | None
     waiting: int
+    waiting_in_batches: int
 
 
 class Capacity(TypedDict):
@@ -78,5 +79,6 @@ def _describe(target: Target, lanes: list[Lane]) -> TargetCapacity:
         "failures_in_a_row": target.failures,
         "cool_down_seconds": round(cool_down, 1),
         "accepted_per_second": round(accepted, 2) if is_paced else None,
-        "waiting": sum([lane.queue.length for lane in lanes]),
+        "waiting": sum([lane.queue.length for lane in lanes if not lane.is_background]),
+        "waiting_in_batches": sum([lane.queue.length for lane in lanes if lane.is_background]),
     }

@@ -57,7 +57,8 @@ async function explained(body, signal) {
 
 function render({ method, url, headers, body, adjusted, emulated, fallbacks, notes }) {
   const changes = (label, reasons) =>
-    Object.entries(reasons).map(([name, reason]) => h("p.change", badge(label, "warn"), " ", h("code", name), `: ${reason}`));
+    Object.entries(reasons).map(([name, reason]) =>
+      h("p.change", badge(label, "warn"), " ", h("code", name), `: ${reason}`));
   const others = fallbacks.map(({ model, location }) => `${model} in ${location}`).join(", ");
   return [
     h("pre.address", h("b", method), ` ${url}`, Object.entries(headers).map(([name, value]) => `\n${name}: ${value}`)),

@@ -1,11 +1,11 @@
 // Making and editing pictures, through /v1/images.
 
-import { whole } from "../shared/api.js";
+import { formOf, whole } from "../shared/api.js";
 import { $, button, h, showError } from "../shared/dom.js";
 import { plain, several } from "../shared/words.js";
 import { bytesOf } from "./media.js";
 import { draws } from "./purposes.js";
-import { call, downloadButton, formOf, required, studio } from "./studio.js";
+import { call, downloadButton, required, studio } from "./studio.js";
 
 const form = $("picture-order");
 const chosen = form.elements.images;
@@ -19,14 +19,17 @@ async function make({ model, prompt, size, n }) {
     n: Number(n.value),
     ...(size.value && { size: size.value }),
   };
-  const [route, body] = chosen.files.length ? ["edits", formOf({ ...fields, "image[]": [...chosen.files] })] : ["generations", fields];
+  const images = [...chosen.files];
+  const [route, body] = images.length ? ["edits", formOf({ ...fields, "image[]": images })] : ["generations", fields];
   const { reply, facts } = await call(`v1/images/${route}`, body, (response) => whole(response.json()));
   const { output_format: format, errors = [] } = reply;
   if (errors.length) {
-    showError(form.querySelector(".error"), new Error(`${several(errors.length, "picture")} failed. ${plain(errors[0].message)}`));
+    const message = `${several(errors.length, "picture")} failed. ${plain(errors[0].message)}`;
+    showError(form.querySelector(".error"), { message });
   }
   return reply.data.map(({ b64_json, text }, place) => {
-    const file = new File([bytesOf(b64_json)], `picture-${reply.created}-${place + 1}.${format}`, { type: `image/${format}` });
+    const name = `picture-${reply.created}-${place + 1}.${format}`;
+    const file = new File([bytesOf(b64_json)], name, { type: `image/${format}` });
     return h(
       "article.card.task",
       h("div.screen", h("img", { src: URL.createObjectURL(file), alt: fields.prompt })),

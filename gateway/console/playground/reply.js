@@ -1,5 +1,6 @@
 // One streamed reply: its answers, and what it took.
 
+import { gatewayHeaders } from "../shared/api.js";
 import { fill, h } from "../shared/dom.js";
 import { findRecord } from "../shared/history.js";
 import { count, dollars, duration } from "../shared/words.js";
@@ -58,7 +59,7 @@ export class Reply {
     this.element.ariaBusy = "false";
     this.record = findRecord(this.headers);
     if (failure) return this.element.append(h("p.error", failure.message));
-    const [model, location, adjusted] = ["model", "location", "adjusted"].map((name) => this.headers.get(`x-gateway-${name}`));
+    const [model, location, adjusted] = gatewayHeaders(this.headers, "model", "location", "adjusted");
     Object.assign(this.#facts, { adjusted, ms: performance.now() - this.#started });
     // The headers of a stream that was slow to begin may name a target that then failed.
     if (!this.#wasSlowToBegin) Object.assign(this.#facts, { model, location });

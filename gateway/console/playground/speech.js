@@ -28,5 +28,6 @@ async function make({ model, input, voice, instructions }) {
   const { reply, facts } = await call("v1/audio/speech", body, (response) => whole(response.blob()));
   const file = new File([wavOf([reply])], `speech-${body.voice}.wav`, { type: "audio/wav" });
   const player = h("audio", { controls: true, src: URL.createObjectURL(file) });
-  return [h("article.card.result", h("p.text", body.input), h("div.actions", player, downloadButton(file)), facts(body.voice))];
+  const actions = h("div.actions", player, downloadButton(file));
+  return [h("article.card.result", h("p.text", body.input), actions, facts(body.voice))];
 }

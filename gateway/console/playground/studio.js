@@ -1,7 +1,7 @@
 // What the views for pictures, speech and transcription share: a form, and its results from the newest.
 
 import { linkTo } from "../shared/address.js";
-import { request } from "../shared/api.js";
+import { gatewayHeaders, request } from "../shared/api.js";
 import { button, h, onSubmit, showError } from "../shared/dom.js";
 import { findRecord } from "../shared/history.js";
 import { keepForm, recall } from "../shared/kept.js";
@@ -30,7 +30,7 @@ export async function call(path, body, read) {
   const response = await request(path, { body });
   const reply = await read(response);
   const ms = performance.now() - started;
-  const [model, cost, adjusted] = ["model", "cost", "adjusted"].map((name) => response.headers.get(`x-gateway-${name}`));
+  const [model, cost, adjusted] = gatewayHeaders(response.headers, "model", "cost", "adjusted");
   // Speech is streamed, so its headers are sent before its cost is known.
   const paid = cost ? Number(cost) : (await findRecord(response.headers))?.cost_usd;
   const facts = (detail, results = 1) =>
@@ -39,12 +39,6 @@ export async function call(path, body, read) {
       adjusted && h("span.warn", `adjusted: ${adjusted}`),
       h("a", { href: linkTo("requests", { id: response.headers.get("x-request-id") }) }, "Its record"));
   return { reply, facts };
-}
-
-export function formOf(fields) {
-  const form = new FormData();
-  for (const [name, values] of Object.entries(fields)) for (const value of [values].flat()) if (value) form.append(name, value);
-  return form;
 }
 
 export function required(field, advice) {

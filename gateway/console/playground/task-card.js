@@ -51,7 +51,8 @@ export class TaskCard {
 
   update(task) {
     this.#task = task;
-    this.#elapsed.textContent = `Working for ${duration(Math.max(1, Math.round(Date.now() / 1000 - task.created_at)) * 1000)}`;
+    const seconds = Math.max(1, Math.round(Date.now() / 1000 - task.created_at));
+    this.#elapsed.textContent = `Working for ${duration(seconds * 1000)}`;
     if (!this.#url) paint(this.#screen, [task, this.#whyGone], () => this.#poster());
     paint(this.#details, [task, this.#whyGone, this.#prompt], () => this.#describe());
     if (!this.isRunning) showError(this.#problem, null);

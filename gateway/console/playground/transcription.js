@@ -1,9 +1,9 @@
 // Speech to text, through /v1/audio/transcriptions.
 
-import { whole } from "../shared/api.js";
+import { formOf, whole } from "../shared/api.js";
 import { $, h } from "../shared/dom.js";
 import { transcribes } from "./purposes.js";
-import { call, downloadButton, formOf, studio } from "./studio.js";
+import { call, downloadButton, studio } from "./studio.js";
 
 const EXTENSIONS = { text: "txt", srt: "srt", vtt: "vtt" };
 

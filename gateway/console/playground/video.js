@@ -11,7 +11,8 @@ import { TaskCard } from "./task-card.js";
 const form = $("order");
 const order = form.elements;
 const makeCard = (id) => new TaskCard(id, own.prompts[id], justMade.delete(id));
-const list = new CardList($("tasks"), "v1/tasks", makeCard, "No tasks yet. A video goes on being made if you close this page.");
+const nothing = "No tasks yet. A video goes on being made if you close this page.";
+const list = new CardList($("tasks"), "v1/tasks", makeCard, nothing);
 const justMade = new Set();
 
 /** This caller's `draft`, the `prompts` of its tasks, and any `attempt` that got no answer. The gateway keeps no prompt. */

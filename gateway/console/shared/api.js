@@ -12,6 +12,15 @@ export const setKey = (key) => sessionStorage.setItem(KEY, key.trim());
 /** Parameters that are empty are left out. */
 export const search = (parameters) => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
 
+/** A list gives a field for each of its values. Empty ones are left out. */
+export function formOf(fields) {
+  const form = new FormData();
+  for (const [name, values] of Object.entries(fields)) {
+    for (const value of [values].flat().filter(Boolean)) form.append(name, value);
+  }
+  return form;
+}
+
 /** `body` is sent as JSON, unless it is a FormData. An error has the reply's `status`, `code` and `headers`. */
 export async function request(path, { query, body, method = body ? "POST" : "GET", headers = {}, signal } = {}) {
   const key = getKey();
@@ -52,6 +61,7 @@ async function orSay(promise, message) {
   }
 }
 
+export const gatewayHeaders = (headers, ...names) => names.map((name) => headers.get(`x-gateway-${name}`));
 export const whole = (reading) => orSay(reading, "The connection to the gateway broke before the reply was complete.");
 export const json = async (path, options) => whole((await request(path, options)).json());
 export const blob = async (path, options) => whole((await request(path, options)).blob());

@@ -35,7 +35,9 @@ export function paint(element, data, render) {
 export function arrange(parent, children) {
   const staying = new Set(children);
   for (const child of [...parent.children]) if (!staying.has(child)) child.remove();
-  children.forEach((child, place) => parent.children[place] === child || parent.insertBefore(child, parent.children[place]));
+  for (const [place, child] of children.entries()) {
+    if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place]);
+  }
 }
 
 /** The policy allows no style attribute, but a script may set these. */

@@ -32,10 +32,13 @@ export class BatchCard {
     ]);
   }
 
-  #describe({ id, status, metadata, endpoint, request_counts, cost, service_tier, notice, errors, created_at, expires_at }) {
-    const { total = 0, completed = 0, failed = 0 } = request_counts ?? {};
+  #describe(batch) {
+    const { id, status, metadata, endpoint, cost, service_tier, notice, errors, created_at, expires_at } = batch;
+    const { total, completed, failed } = batch.request_counts;
+    const done = completed + failed;
+    const howFailed = CUT_SHORT.includes(status) ? "failed or were not run" : "failed";
     const part = (tone, lines) => styled(h(`span.${tone}`), { width: percent(lines, total) });
-    const progress = { role: "progressbar", ariaLabel: "Requests done", ariaValueMax: total, ariaValueNow: completed + failed };
+    const progress = { role: "progressbar", ariaLabel: "Requests done", ariaValueMax: total, ariaValueNow: done };
     const problems = errors?.data ?? [];
     return [
       h("div.heading", h("h3", metadata?.name ?? `Batch of ${moment(created_at)}`),
@@ -43,7 +46,7 @@ export class BatchCard {
       total > 0 && [
         h("div.meter", progress, part(this.isRunning ? "accent" : "good", completed), part("bad", failed)),
         h("p.facts", h("span", h("b", count(completed)), ` of ${count(total)} answered`),
-          failed > 0 && h("span.bad", `${count(failed)} ${CUT_SHORT.includes(status) ? "failed or were not run" : "failed"}`),
+          failed > 0 && h("span.bad", `${count(failed)} ${howFailed}`),
           h("span", cost == null ? "Cost not known" : [h("b", dollars(cost)), this.isRunning && " so far"],
             service_tier in TIERS && `, ${TIERS[service_tier]}`)),
       ],

@@ -1,6 +1,6 @@
 // Batches: started from a file through /v1/files and /v1/batches, and followed there.
 
-import { json, request } from "../shared/api.js";
+import { formOf, json, request } from "../shared/api.js";
 import { CardList } from "../shared/cards.js";
 import { $, onSubmit, showError } from "../shared/dom.js";
 import * as live from "../shared/live.js";
@@ -38,10 +38,7 @@ async function start() {
   const [file] = form.elements.file.files;
   const { signal } = session;
   const endpoint = await routeIn(file);
-  const upload = new FormData();
-  upload.append("purpose", "batch");
-  upload.append("file", file);
-  const { id } = await json("v1/files", { body: upload, signal });
+  const { id } = await json("v1/files", { body: formOf({ purpose: "batch", file }), signal });
   try {
     const metadata = { name: file.name };
     await json("v1/batches", { body: { input_file_id: id, endpoint, completion_window: "24h", metadata }, signal });

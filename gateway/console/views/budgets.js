@@ -14,7 +14,8 @@ export function budgetList(budgets) {
   return [
     h("div.heading", h("h2", "Budgets"), h("p.muted", "Held money is set aside for calls and tasks that are running.")),
     h("div.cards", fullest.map(budget)),
-    budgets.length > MOST && h("p.muted", `These are the fullest, of ${count(budgets.length)}. Filter by team or key for others.`),
+    budgets.length > MOST &&
+      h("p.muted", `These are the fullest, of ${count(budgets.length)}. Filter by team or key for others.`),
   ];
 }
 

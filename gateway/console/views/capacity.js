@@ -8,7 +8,7 @@ import { showRetirements } from "./retirements.js";
 
 const SAMPLES = 60;
 const STATES = {
-  cooling_down: ["Resting", "bad", (row) => `${failures(row)}. The next try is in ${duration(Math.ceil(row.cool_down_seconds) * 1000)}.`],
+  cooling_down: ["Resting", "bad", (row) => `${failures(row)}. The next try is in ${untilNextTry(row)}.`],
   no_quota: ["No quota", "bad", () => "It has never served a call. Ask Google for quota."],
   short: ["Short of room", "warn", () => "Calls are paced to what Vertex accepts."],
   failing: ["Failing", "warn", (row) => `${failures(row)}.`],
@@ -16,6 +16,7 @@ const STATES = {
 };
 
 const failures = (row) => `${several(row.failures_in_a_row, "failure")} in a row`;
+const untilNextTry = (row) => duration(Math.ceil(row.cool_down_seconds) * 1000);
 
 /** The latest lengths of each queue, by worker and target. */
 let queues = new Map();
@@ -47,17 +48,25 @@ function showTargets({ worker, data }) {
     return { ...row, lately: queues.get(name) };
   });
   rows.sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
-  const nothing = h("p.empty", "This worker has called no model yet. Send a message in the playground, and its target appears here.");
+  const nothing = h("p.empty", "This worker has called no model yet. Try one in the playground.");
   paint($("targets"), rows, () => (rows.length ? table(COLUMNS, rows) : nothing));
 }
 
 const COLUMNS = [
   ["Target", ({ model, location, project }) => [h("b", model), h("p.muted", `${location} · ${project}`)]],
   ["Health", health],
-  ["Learnt rate", ({ accepted_per_second: rate }) => (rate == null ? h("span.muted", "no limit met") : `${count(rate, 1)} a second`), "figure.rate"],
-  ["Waiting", ({ waiting }) => count(waiting), "figure.queue"],
+  ["Learnt rate", learntRate, "figure.rate"],
+  ["Waiting", queue, "figure.queue"],
   ["Queue, lately", ({ lately }) => sparkline(lately), "wide"],
 ];
+
+function learntRate({ accepted_per_second: rate }) {
+  return rate == null ? h("span.muted", "no limit met") : `${count(rate, 1)} a second`;
+}
+
+function queue({ waiting, waiting_in_batches: inBatches }) {
+  return [count(waiting), inBatches > 0 && h("span.muted", `, and ${count(inBatches)} of batches`)];
+}
 
 function health(row) {
   const [words, tone, explain] = STATES[row.state];

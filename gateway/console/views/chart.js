@@ -10,13 +10,15 @@ export const colourOf = (place) => `series-${Math.min(place, COLOURS)}`;
 /** Each of `series` has a `name` and `rows`, the largest first. */
 export function chart(title, measure, format, { steps, stepOf, nameOf, unit }, series) {
   const others = { name: "all others", rows: series.slice(COLOURS).flatMap(({ rows }) => rows) };
-  const layers = [...series.slice(0, COLOURS), others].map(({ name, rows }) => ({ name, byStep: Map.groupBy(rows, stepOf) }));
+  const layers = [...series.slice(0, COLOURS), others]
+    .map(({ name, rows }) => ({ name, byStep: Map.groupBy(rows, stepOf) }));
   const stacks = steps.map((step) => layers.map(({ byStep }) => sum(byStep.get(step) ?? [], measure)));
   const top = roundedUp(Math.max(...stacks.map((amounts) => sum(amounts, Number))));
   const bar = (step, amount, place) => {
     const title = `${nameOf(step)}, ${layers[place].name}: ${format(amount)}`;
     return amount > 0 && styled(h(`div.${colourOf(place)}`, { title }), { height: percent(amount, top) });
   };
+  const columns = stacks.map((amounts, at) => h("div.day", amounts.map((amount, place) => bar(steps[at], amount, place))));
   return h(
     "figure.card.chart",
     h("figcaption", title),
@@ -24,7 +26,7 @@ export function chart(title, measure, format, { steps, stepOf, nameOf, unit }, s
       "div.plot",
       { role: "img", ariaLabel: `${title} by ${unit}. The tables below have the figures.` },
       h("div.scale", [top, top / 2, 0].map((mark) => h("span", format(mark)))),
-      h("div.days", stacks.map((amounts, at) => h("div.day", amounts.map((amount, place) => bar(steps[at], amount, place))))),
+      h("div.days", columns),
       h("div.axis", [steps[0], steps[steps.length >> 1], steps.at(-1)].map((step) => h("span", nameOf(step)))),
     ),
   );

@@ -22,6 +22,7 @@ const CHANGES = {
   team: (team) => `team ${team}`,
   operator: () => "operator",
   expires: (time) => `expires ${moment(time)}`,
+  old_key_expires_at: (time) => `old key ends ${moment(time)}`,
   user_header: (name) => `users from ${name}`,
 };
 const VERBS = { create: "made", update: "changed", rotate: "rotated", revoke: "revoked" };

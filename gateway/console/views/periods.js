@@ -29,7 +29,8 @@ export function periodOf(value) {
   if (value === "months") {
     const steps = lastMonths().reverse();
     const range = { from: `${steps[0]}-01`, to: today() };
-    return { range, steps, unit: "month", stepOf: (row) => row.day.slice(0, 7), nameOf: (month) => utcMonth(month, "short") };
+    const nameOf = (month) => utcMonth(month, "short");
+    return { range, steps, unit: "month", stepOf: (row) => row.day.slice(0, 7), nameOf };
   }
   const steps = value?.includes("-") ? daysIn(value) : lastDays(Number(value || 31));
   const range = { from: steps[0], to: steps.at(-1) };

@@ -20,9 +20,10 @@ export async function showRetirements(signal) {
     .filter(({ id, upstream_model, retires }) => retires && id === upstream_model && !called.has(id))
     .sort((a, b) => a.retires.localeCompare(b.retires))
     .map(({ id, retires }) => `${id} (${utcDay(retires)})`);
+  const nothing = h("p.card.empty", "No model with an end date was called in the last 31 days.");
   fill(
     $("retirements"),
-    called.size ? [...called.values()].map(retirement) : h("p.card.empty", "No model with an end date was called in the last 31 days."),
+    called.size ? [...called.values()].map(retirement) : nothing,
     unused.length > 0 && h("p.muted", `These retire too, and were not called: ${unused.join(", ")}.`),
   );
 }
@@ -30,10 +31,10 @@ export async function showRetirements(signal) {
 function retirement(rows) {
   const [{ model, retires, successor }] = rows;
   const left = toDate(retires) - Date.now();
+  const when = badge(`${left < 0 ? "Retired" : "Retires"} ${fromNow(retires)}`, left < SOON_MS ? "bad" : "warn");
   return h(
     "article.card.retirement",
-    h("p.facts", h("b", model), badge(`${left < 0 ? "Retired" : "Retires"} ${fromNow(retires)}`, left < SOON_MS ? "bad" : "warn"),
-      h("span.muted", utcDay(retires), successor && `. Its successor is ${successor}.`)),
+    h("p.facts", h("b", model), when, h("span.muted", utcDay(retires), successor && `. Its successor is ${successor}.`)),
     table(COLUMNS, rows),
   );
 }
