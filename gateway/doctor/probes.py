@@ -1,12 +1,12 @@
 """The cheapest call that proves access to a model."""
 
 import base64
-import io
-import wave
 from collections.abc import AsyncGenerator
 
+from adapters.audio.transcription import transcribes
 from adapters.catalog import Model
 from adapters.core import Json, Usage, bad_reply
+from adapters.fronts.chat.audio import DEFAULT_RATE, as_wav_file
 from adapters.providers.gemini.meter import EmbeddingMeter, GeminiMeter
 from adapters.providers.meter import Meter
 from gateway.doctor.checks import Check
@@ -14,7 +14,6 @@ from gateway.doctor.checks.rerank import rank, ranks
 from gateway.doctor.facts import Fact, Seen
 from gateway.doctor.trial import Direct, Trial
 
-_SAMPLE_RATE = 16_000
 _PARTS = {"parts": [{"text": "Hi"}]}
 # For each verb: a body, and a field that its reply must have.
 _PROBES: dict[str, tuple[Json, str]] = {
@@ -52,17 +51,11 @@ async def _prove_ranking(trial: Trial) -> AsyncGenerator[Fact]:
 
 async def _prove_transcription(trial: Trial) -> AsyncGenerator[Fact]:
     """Such a model counts no tokens, and reads no text."""
-    with wave.open(file := io.BytesIO(), "wb") as silence:
-        silence.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
-        silence.writeframes(bytes(2 * _SAMPLE_RATE))
-    part = {"inlineData": {"mimeType": "audio/wav", "data": base64.b64encode(file.getvalue()).decode()}}
+    silence = base64.b64encode(as_wav_file(bytes(2 * DEFAULT_RATE), DEFAULT_RATE)).decode()
+    part = {"inlineData": {"mimeType": "audio/wav", "data": silence}}
     body = {"contents": [{"role": "user", "parts": [part]}]}
     await trial.send(Direct("v1beta1", f"{trial.target.model.path}:generateContent", body, GeminiMeter))
     yield Fact("heard a second of silence", Seen.YES)
-
-
-def _transcribes(model: Model) -> bool:
-    return model.profile.purpose == "transcription"
 
 
 def _takes_text(model: Model) -> bool:
@@ -73,6 +66,6 @@ ACCESS = Check("access", _prove_access, _takes_text, Usage(500, 1), seconds=30)
 PROBES = [
     ACCESS,
     Check("access", _prove_ranking, ranks, Usage(rerank_queries=1), seconds=30),
-    Check("access", _prove_transcription, _transcribes, Usage(500, 100), seconds=30),
+    Check("access", _prove_transcription, transcribes, Usage(500, 100), seconds=30),
 ]
 """At most one applies to a model."""
