@@ -72,6 +72,7 @@ def _too_long(how: str) -> Refusal:
 class Source:
     def __init__(self, data: bytes, most_seconds: float) -> None:
         self.unreadable = self._packets = 0
+        self.gap_seconds = 0.0
         self._most_seconds, self._seconds, self._reached = most_seconds, 0.0, 0.0
         self._file = _open(data)
         if not self._file.streams.audio:
@@ -89,6 +90,7 @@ class Source:
         for content, frames, stated in self._copied() if self.codec in _COPIED else self._resampled():
             seconds = sum([frame.samples / frame.sample_rate for frame in frames])
             if stated is not None and stated - self._origin > time + _GAP_SECONDS:
+                self.gap_seconds += stated - self._origin - time if self._seconds else 0
                 time = stated - self._origin
             yield Unit(content, seconds, _loudness(frames[0]), time)
             time += seconds
@@ -164,7 +166,10 @@ def _lacks_its_end(data: bytes) -> bool:
         return len(data) + 64 < int.from_bytes(data[4:8], "little") < _UNSIZED_WAV  # Some writers count the header.
     if data.startswith(b"OggS"):
         page = data[data.rindex(b"OggS") :]
-        return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+        if len(page) < 27:
+            return True
+        size, is_last = 27 + page[26] + sum(page[27 : 27 + page[26]]), page[5] & 4
+        return len(page) < size or (len(page) > size and not is_last)
     return False
 
 
@@ -221,6 +226,15 @@ class Cutter:
 
     def _copy(self, units: list[Unit]) -> tuple[str, bytes]:
         muxer, mime_type = _COPIED[self.source.codec]
+        try:
+            return mime_type, self._muxed(units, muxer)
+        except av.InvalidDataError:
+            if muxer != "mp3":
+                raise
+            # Files of different rates were joined, so no header fits them all. Bare frames need none.
+            return mime_type, b"".join([bytes(unit.content) for unit in units])
+
+    def _muxed(self, units: list[Unit], muxer: str) -> bytes:
         rate, position = self.source.stream.codec_context.sample_rate, 0
         tick = Fraction(1, rate)
         with av.open(file := io.BytesIO(), "w", muxer) as output:
@@ -231,7 +245,7 @@ class Cutter:
                 packet.pts = packet.dts = position
                 position += ticks
                 output.mux_one(packet)
-        return mime_type, file.getvalue()
+        return file.getvalue()
 
 
 def _encode(units: list[Unit]) -> tuple[str, bytes]:
@@ -285,7 +299,7 @@ def main(order: dict[str, Any]) -> None:
     try:
         source = Source(_read_input(is_base64=order["is_base64"]), order["most_seconds"])
         Cutter(source, order["piece_seconds"], order["piece_bytes"]).run()
-        _tell({"unreadable": source.unreadable})
+        _tell({"unreadable": source.unreadable, "gap_seconds": source.gap_seconds})
     except Refusal as refusal:
         _tell({"refusal": refusal.args})
     except (av.FFmpegError, ValueError, MemoryError):

@@ -1,6 +1,7 @@
 """Speech, encoded by FFmpeg as it comes. PyAV is large, so `encoding.py` imports this late, and in a thread."""
 
 import math
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -50,6 +51,7 @@ class Encoder:
         self._rate, self._sink, self._position = rate, _Sink(), 0
         options = chosen.muxer_options | {"flush_packets": "1"}
         self._file = av.open(self._sink, "w", chosen.muxer, container_options=options)
+        weakref.finalize(self, self._file.close)  # Left open, it would keep its codec until the next collection.
         stream = self._file.add_stream(chosen.codec, rate, chosen.codec_options, layout="mono")
         self._stream = cast(av.AudioStream, stream)
         self._file.start_encoding()

@@ -51,6 +51,8 @@ class Recording:
     pieces: list[Piece]
     unreadable: int
     """The packets that could not be decoded, and were left out."""
+    gap_seconds: float
+    """Between its first sound and its last, with no audio at all: a muted microphone, or damage."""
 
 
 class Cutters:
@@ -85,7 +87,7 @@ class Cutters:
             process.kill()
             self._threads.submit(process.close)
         if "unreadable" in line:
-            return Recording(pieces, line["unreadable"])
+            return Recording(pieces, line["unreadable"], line["gap_seconds"])
         raise _failure(line, param)
 
 

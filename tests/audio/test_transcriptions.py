@@ -163,6 +163,11 @@ def test_the_bytes_decide_the_type(gateway, vertex, kind, options, mime_type):
     assert [reply.json()["duration"], seconds_in(data)] == pytest.approx([3, 3], abs=0.15)
 
 
+def test_joined_mp3_files_of_different_rates(gateway):
+    joined = recording("mp3", 3) + recording("mp3", 3, 48000, layout="stereo")
+    assert post(gateway, joined, response_format="verbose_json").json()["duration"] == pytest.approx(6, abs=0.25)
+
+
 def silent_video():
     with av.open(file := io.BytesIO(), "w", "mp4") as output:
         picture = output.add_stream("mpeg4", 2, width=32, height=32)
@@ -193,10 +198,11 @@ def test_a_bad_file_is_refused_before_vertex(gateway, vertex, make, words):
     assert not vertex.requests()
 
 
-def test_a_playlist_opens_nothing(gateway, vertex, tmp_path):
+def test_a_playlist_opens_nothing(gateway, vertex, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (file := tmp_path / "a.mp3").write_bytes(recording("mp3", 3))
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        for place in (file, f"http://127.0.0.1:{listener.getsockname()[1]}/a.mp3"):
+        for place in (file.name, file, f"http://127.0.0.1:{listener.getsockname()[1]}/a.mp3"):
             hls = f"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:3,\n{place}\n#EXT-X-ENDLIST\n"
             for playlist in (hls, f"ffconcat version 1.0\nfile '{place}'\n"):
                 assert "not audio" in post(gateway, playlist.encode()).json()["error"]["message"]
@@ -288,6 +294,16 @@ def test_times_follow_the_recording_through_its_gaps(gateway):
     reply = post(gateway, audio, response_format="verbose_json", **{"timestamp_granularities[]": "word"}).json()
     starts = [word["start"] for word in reply["words"]]
     assert starts[:4] + starts[5:] == pytest.approx([2, 2.5, 3, 3.5, 10.5, 11, 11.5], abs=0.1)
+
+
+@pytest.mark.parametrize(("kind", "status"), [("flac", 200), ("ogg", 200), ("webm", 200), ("mp3", 400)])
+def test_damage_in_the_middle_is_not_passed_over_in_silence(gateway, kind, status):
+    audio = bytearray(recording(kind, 10))
+    tenth = len(audio) // 10
+    audio[4 * tenth : 5 * tenth] = bytes(tenth)
+    reply = post(gateway, bytes(audio))
+    named = reply.headers["x-gateway-adjusted"] if reply.is_success else reply.json()["error"]["param"]
+    assert (reply.status_code, named) == (status, "file")
 
 
 def test_an_hour(gateway, vertex):

@@ -22,6 +22,8 @@ from gateway.pipeline import Pipeline, Work
 from gateway.routing.router import Route, Router
 
 PIECES_AT_ONCE = 6
+SECONDS_BETWEEN_PIECES = 0.05
+"""Writing one for Vertex holds the event loop. Several in a row would hold it for too long."""
 NOT_SHOWN = "NOT+SHOWN+++"
 
 
@@ -101,10 +103,12 @@ class TranscriptionsApi:
 
     async def _fill(self, context: RequestContext, work: TranscriptionWork, timeline: Timeline) -> AsyncGenerator[None]:
         """The pieces go to Vertex side by side. It yields each time that the next in order has been added."""
-        places = asyncio.Semaphore(PIECES_AT_ONCE)
+        places, starting = asyncio.Semaphore(PIECES_AT_ONCE), asyncio.Lock()
 
         async def transcribe(index: int) -> AsyncGenerator[tuple[int, bytes]]:
             async with places:
+                async with starting:
+                    await asyncio.sleep(SECONDS_BETWEEN_PIECES if index else 0)
                 reply = await self.pipeline.complete(context, work.route, work.calls[index])
             yield index, reply
 
@@ -134,6 +138,8 @@ def _note_adjustments(asked: Transcription, recording: Recording, param: str) ->
         adjustments["speaker"] = f"each of the {count} pieces has its own labels, so one person can have several"
     if recording.unreadable:
         adjustments[param] = f"{recording.unreadable} of its packets could not be decoded, and were left out"
+    elif recording.gap_seconds:
+        adjustments[param] = f"{recording.gap_seconds:.1f} seconds of it hold no audio that can be read"
 
 
 def _emulated(asked: Transcription, spans: list[Span], param: str) -> dict[str, str]:
