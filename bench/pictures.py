@@ -1,6 +1,6 @@
-"""How long large images keep other requests waiting: uploads of 25 MB, and replies of ten 4K images.
+"""How long large images keep other requests waiting, and the memory that they take: 25 MB uploads and 4K replies.
 
-The gateway has one core, which its codec threads share with its event loop. Vertex is the emulator.
+The gateway has the sidecar's settings, and one core for its threads and its event loop. Vertex is the emulator.
 """
 
 import argparse
@@ -13,17 +13,20 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 
 import uvloop
 from PIL import Image
 
 from bench import report
 from bench.lab import MEGABYTE, Command, Server, isolate, open_lab
-from bench.load import Call, connected
-from bench.worst_case import Probe
+from bench.load import Call, Connection, connected
+from bench.worst_case import MOST_MEMORY_MB, Probe, sidecar
+from gateway.guard.load import OVERLOADED
 
 MOST_STALL_MS = 100
+"""For one request."""
+DEFAULT_MEMORY_MB = 2 * 1024 + 400
+"""What docs/limits.md says to allow."""
 UPLOAD_BYTES = 25 * MEGABYTE
 BOUNDARY = "bench-boundary"
 EDITS = "/v1/images/edits"
@@ -31,13 +34,13 @@ IMAGE = b'"b64_json"'
 
 
 @dataclass
-class Stall:
-    waited_ms: float
-    """The longest that a probe took."""
-    loop_ms: float
-    """The most CPU that the event loop's thread used meanwhile. Other processes do not add to it."""
+class Result:
+    stall_ms: float
+    """The most CPU that the gateway used while a probe waited. It is the wait on a core that nothing else uses."""
+    wait_ms: float
+    """The longest that a probe took. Other processes add to it."""
     seconds: float
-    reply_mb: float
+    served: int
     peak_mb: float
 
 
@@ -80,46 +83,60 @@ CASES: dict[str, Callable[[], Call]] = {
 }
 
 
-def loop_seconds(gateway: Server) -> float:
-    return int(Path(f"/proc/{gateway.process.pid}/schedstat").read_text().split()[0]) / 1e9
+CROWDS: dict[str, Callable[[], list[Call]]] = {
+    "crowd/4-of-10-png": lambda: [drawing(10)] * 4,
+    "crowd/24-of-1-png": lambda: [drawing(1)] * 24,
+    "crowd/webp-and-png": lambda: [drawing(10), drawing(2, output_format="webp"), *[drawing(1)] * 3],
+    "crowd/8-uploads": lambda: [upload("png")] * 8,
+}
 
 
-async def stall(gateway: Server, call: Call) -> Stall:
-    """Asks for /healthz again and again while the call is served. Raises Failed if its reply is wrong."""
-    probe, waits, turns = Probe("", b"", {b"ok": 1}), [], []
-    assert call.wire  # Made now, so that the probe is not kept waiting.
+async def measure(gateway: Server, calls: list[Call]) -> Result:
+    """Asks for /healthz again and again while the calls are served. Raises Failed unless each is right or shed."""
+    probe, waits, stalls = Probe("", b"", {b"ok": 1}), [], []
+    assert all(call.wire for call in calls)  # Made now, so that the probe is not kept waiting.
     gateway.forget_peak()
-    async with connected(gateway.port, 2) as (sender, prober):
-        started, sending = time.perf_counter(), asyncio.ensure_future(sender.send(call))
+    async with connected(gateway.port, len(calls) + 1) as (prober, *senders):
+        started, sending = time.perf_counter(), asyncio.gather(*map(Connection.send, senders, calls))
         while not sending.done():
             await asyncio.sleep(0.002)
-            asked, used = time.perf_counter(), loop_seconds(gateway)
+            asked, used = time.perf_counter(), gateway.cpu_seconds()
             await prober.ask(probe)
+            stalls.append(gateway.cpu_seconds() - used)
             waits.append(time.perf_counter() - asked)
-            turns.append(loop_seconds(gateway) - used)
-        seconds, reply = time.perf_counter() - started, sender.right_reply(call)
-    return Stall(1000 * max(waits), 1000 * max(turns), seconds, len(reply) / MEGABYTE, gateway.peak_memory_mb())
+        seconds, served = time.perf_counter() - started, 0
+        for sender, call in zip(senders, calls, strict=True):
+            if len(calls) == 1 or OVERLOADED.encode() not in sender.last_reply[1][:1000]:
+                served += bool(sender.right_reply(call))
+    return Result(1000 * max(stalls), 1000 * max(waits), seconds, served, gateway.peak_memory_mb())
 
 
 async def run(options: argparse.Namespace) -> bool:
+    settings, variables = ({}, {}) if options.defaults else sidecar()
+    most_mb = DEFAULT_MEMORY_MB if options.defaults else MOST_MEMORY_MB
     with open_lab() as lab:
         lab.pin()
+        lab.env |= variables
         emulator: Command = [sys.executable, "-m", "gateway", "emulator", "--port", port := lab.port()]
-        settings = {"vertex_base_url": f"http://127.0.0.1:{port}", "access_token": "bench"}
+        settings |= {"vertex_base_url": f"http://127.0.0.1:{port}", "access_token": "bench"}
         async with lab.server(emulator, port), lab.gateway(**settings) as gateway:
             print(f"Idle: {gateway.memory_mb():.0f} MB. The first case also loads Pillow.\n")
-            print(report.heading("Case", "Stall, ms", "Of the loop's CPU, ms", "Seconds", "Reply, MB", "Peak, MB", ""))
+            print(report.heading("Case", "Stall, ms", "Wait, ms", "Seconds", "Served", "Peak, MB", ""))
             are_met = []
-            for name in report.chosen(CASES, options.only):
-                found = await stall(gateway, CASES[name]())
-                are_met.append(found.waited_ms < MOST_STALL_MS)
-                print(report.row(name, *map(report.number, vars(found).values()), report.verdict(are_met[-1])))
+            for name in report.chosen(CASES | CROWDS, options.only):
+                found = await measure(gateway, CROWDS[name]() if name in CROWDS else [CASES[name]()])
+                is_prompt = name in CROWDS or found.stall_ms < MOST_STALL_MS
+                are_met.append(is_prompt and found.served > 0 and found.peak_mb < most_mb)
+                times = map(report.number, (found.stall_ms, found.wait_ms, found.seconds))
+                print(report.row(name, *times, str(found.served), f"{found.peak_mb:.0f}", report.verdict(are_met[-1])))
                 await gateway.settle()
     return all(are_met)
 
 
 def main() -> None:
-    options = report.options(__doc__, "cases, such as 'upload/*'").parse_args()
+    parser = report.options(__doc__, "cases, such as 'upload/*'")
+    parser.add_argument("--defaults", action="store_true", help="the default settings, in place of the sidecar's")
+    options = parser.parse_args()
     isolate()
     sys.exit(not uvloop.run(run(options)))
 

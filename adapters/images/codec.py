@@ -2,8 +2,9 @@
 
 import importlib
 import io
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,14 @@ if TYPE_CHECKING:
 MAX_INLINE_BYTES = 7_000_000
 """Google's limit on one image in a request."""
 MAX_PIXELS = 64_000_000
+MAX_DECODED_PIXELS = 25_000_000
+"""Of an image that has to be converted. A JPEG may have more, as it can be decoded at a fraction of its size."""
 LONGEST_SIDE = 4096
 """Of an image that has to be made smaller."""
-BYTES_PER_PIXEL = 8
-"""While one is converted: the image, and the encoder's copy."""
+_CONVERTING_BYTES_PER_PIXEL = 12
+"""The image, and the copies that Pillow makes of it."""
+_PROGRESSIVE_BYTES_PER_PIXEL = 6
+"""A progressive JPEG is held whole, even to be decoded at a fraction of its size."""
 _READERS = {"png": "Png", "jpeg": "Jpeg", "webp": "WebP", "gif": "Gif"}
 _LOSSY_QUALITY = 92
 
@@ -35,6 +40,7 @@ class Picture:
     width: int = 0
     height: int = 0
     has_alpha: bool = False
+    is_progressive: bool = False
 
     @property
     def pixels(self) -> int:
@@ -56,18 +62,41 @@ def identify(data: bytes) -> Picture:
     if picture.format not in _READERS:
         raise BadImage(f"{mime_type + ', ' if mime_type else ''}not a PNG, JPEG, WebP, GIF or HEIC image")
     with _opened(picture) as image:
-        picture = replace(picture, width=image.width, height=image.height, has_alpha=image.has_transparency_data)
+        picture = Picture(data, picture.format, *image.size, image.has_transparency_data, "progressive" in image.info)
     if picture.pixels > MAX_PIXELS:
         raise BadImage(f"{picture.size}, which is more than {MAX_PIXELS // 10**6} megapixels")
     return picture
 
 
-def fit_for_vertex(picture: Picture) -> Picture:
-    """The same picture if it is whole and Gemini takes it, else a smaller one."""
-    if picture.format != "gif" and len(picture.data) <= MAX_INLINE_BYTES:
-        return _whole(picture)
+def require_fittable(picture: Picture) -> None:
+    """Raises if Gemini would refuse it, and it cannot be converted."""
+    if _is_taken(picture) or picture.format == "jpeg":
+        return
     if picture.format == "heic":
         raise BadImage(f"a HEIC image of more than {MAX_INLINE_BYTES // 10**6} MB. Send it as a JPEG")
+    if picture.pixels > MAX_DECODED_PIXELS:
+        raise BadImage(
+            f"a {picture.format.upper()} image of {picture.size}. Gemini takes no GIF and no file above "
+            f"{MAX_INLINE_BYTES // 10**6} MB, and the gateway converts at most {MAX_DECODED_PIXELS // 10**6} "
+            "megapixels. Send it as a JPEG"
+        )
+
+
+def memory_to_fit(picture: Picture) -> int:
+    """About how many bytes `fit_for_vertex` takes. None to speak of, for most files that Gemini takes."""
+    pixels = min(picture.pixels, LONGEST_SIDE**2) if picture.format == "jpeg" else picture.pixels
+    converting = 0 if _is_taken(picture) else pixels * _CONVERTING_BYTES_PER_PIXEL
+    return converting + picture.is_progressive * picture.pixels * _PROGRESSIVE_BYTES_PER_PIXEL
+
+
+def memory_to_convert(picture: Picture) -> int:
+    return picture.pixels * _CONVERTING_BYTES_PER_PIXEL
+
+
+def fit_for_vertex(picture: Picture) -> Picture:
+    """The same picture if it is whole and Gemini takes it, else a smaller one. Call `require_fittable` first."""
+    if _is_taken(picture):
+        return _whole(picture)
     with _opened(picture) as image:
         return _shrunk(image, picture)
 
@@ -87,8 +116,13 @@ def convert(picture: Picture, wanted: str, quality: int, *, opaque: bool) -> Pic
         if is_transparent and (opaque or wanted == "jpeg"):
             return _saved(_on_white(image), wanted, quality)
         if picture.format != wanted:
-            picture = _saved(image.convert("RGB") if picture.has_alpha > is_transparent else image, wanted, quality)
+            picture = _saved(image.convert("RGB") if picture.has_alpha and wanted == "jpeg" else image, wanted, quality)
         return replace(picture, has_alpha=is_transparent)
+
+
+def _is_taken(picture: Picture) -> bool:
+    """By Gemini, as it is."""
+    return picture.format != "gif" and len(picture.data) <= MAX_INLINE_BYTES
 
 
 @contextmanager
@@ -119,8 +153,11 @@ def _whole(picture: Picture) -> Picture:
 def _shrunk(image: "Image", picture: Picture) -> Picture:
     from PIL import ImageOps
 
-    image.draft(None, (LONGEST_SIDE // 2, LONGEST_SIDE // 2))
-    ImageOps.exif_transpose(image, in_place=True)
+    halvings = math.ceil(math.log2(max(*image.size, LONGEST_SIDE) / LONGEST_SIDE))
+    image.draft(None, (max(image.width >> halvings, 1), max(image.height >> halvings, 1)))
+    image.load()
+    with suppress(Exception):  # Flawed metadata is no reason to refuse whole pixels.
+        ImageOps.exif_transpose(image, in_place=True)
     image, side = _in_colour(image), LONGEST_SIDE
     wanted = "png" if picture.format == "gif" else "webp" if picture.has_alpha else "jpeg"
     while True:

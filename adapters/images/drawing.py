@@ -10,8 +10,8 @@ from adapters.core.jsonio import MAX_FIELD_NAME
 from adapters.images import sizes
 from adapters.images.request import DEFAULT_MODEL, ImageJob
 
-_BYTES_PER_PIXEL = {"png": 1.5, "jpeg": 0.6, "webp": 1.5}
-"""Of a photograph, as Vertex sends it."""
+_BYTES_PER_PIXEL = {"png": 2, "jpeg": 0.6, "webp": 2}
+"""Of a grainy photograph, as Vertex sends it. It is asked for a PNG in place of a WebP."""
 
 
 def require_drawing(model: Model) -> None:

@@ -74,8 +74,14 @@ def plain_fields(fields: Json) -> Json:
 
 
 def with_alias_defaults(body: Json, defaults: Json) -> Json:
-    """An alias may serve chats too, and their `response_format` is another thing."""
-    left_out = {"response_format"}
+    """Without those that would clash with what the client has said."""
+    left_out = set()
+    if type(defaults.get("response_format")) is not str:  # The alias serves chats too, and this one is for them.
+        left_out.add("response_format")
+    if body.get("output_format") == "jpeg" and defaults.get("background") == "transparent":
+        left_out.add("background")
+    if body.get("background") == "transparent" and defaults.get("output_format") == "jpeg":
+        left_out |= {"output_format", "output_compression"}
     if type(google := body.get("google")) is dict and "image_config" in google:
         left_out |= {"size", "quality"}
     if "complexity" in body:

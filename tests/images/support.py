@@ -64,6 +64,12 @@ def picture(kind="png", size=(64, 48), mode="RGB", **options):
     return file.getvalue()
 
 
+def blank(kind, size, mode="RGB", **options):
+    """Many pixels in a small file."""
+    Image.new(mode, size, "grey").save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
 def claiming(width, height):
     """A small PNG whose header claims this size."""
     header = b"IHDR" + width.to_bytes(4) + height.to_bytes(4) + picture()[24:29]

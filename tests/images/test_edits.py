@@ -11,6 +11,7 @@ from tests.images.support import (
     EDITS,
     SAFETY,
     adjusted,
+    blank,
     claiming,
     data_url,
     decoded,
@@ -69,6 +70,8 @@ BAD_FILES = {
     "heic": (HEIC[:-4], "cut short"),
     "header": (PNG[:10], "cut short"),
     "damaged": (PNG[:300] + b"damage" + PNG[306:], "damaged"),
+    "large png": (claiming(6000, 5000) + bytes(7_000_000), "at most 25 megapixels"),
+    "large heic": (HEIC + bytes(7_000_000), "Send it as a JPEG"),
     "bomb": (claiming(50_000, 50_000), "more than 64 megapixels"),
 }
 
@@ -111,8 +114,10 @@ def sideways():
     ("make", "kind", "size"),
     [
         (lambda: picture("gif"), "png", "64x48"),
+        (lambda: picture(exif=b"Exif\0\0not a header") + bytes(7_000_000), "jpeg", "64x48"),
         (sideways, "jpeg", "1400x1700"),
         (lambda: picture(size=(1400, 1300), mode="RGBA"), "webp", "1400x1300"),
+        (lambda: blank("jpeg", (12_000, 2200)) + bytes(7_000_000), "jpeg", "3000x550"),
         (lambda: picture(size=(8192, 440), mode="I;16"), "jpeg", "4096x220"),
     ],
 )

@@ -15,6 +15,7 @@ from tests.images.support import (
     LITE,
     PRO,
     adjusted,
+    blank,
     data_url,
     decoded,
     generate,
@@ -101,6 +102,14 @@ def test_an_opaque_background_is_made_so(gateway, vertex):
     vertex.script(vertex_says(inline(base64.b64decode(clear))))
     reply = generate(gateway, background="opaque").json()
     assert (reply["background"], decoded(reply["data"][0]["b64_json"])[2]) == ("opaque", (255, 255, 255, 255))
+
+
+@pytest.mark.parametrize("wanted", ["png", "jpeg", "webp"])
+def test_an_alpha_channel_that_hides_nothing_is_an_opaque_background(gateway, vertex, wanted):
+    vertex.script(vertex_says(inline(blank("png", (64, 48), "RGBA"))))
+    reply = generate(gateway, output_format=wanted).json()
+    kind, _, pixel = decoded(reply["data"][0]["b64_json"])
+    assert (reply["background"], kind, pixel) == ("opaque", wanted, pytest.approx((128, 128, 128, 255), abs=2))
 
 
 def test_a_url_is_a_data_url(gateway):

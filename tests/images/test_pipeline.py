@@ -1,19 +1,26 @@
 """Images have what chats have: keys, budgets, failover, residency, explain, history and the doctor."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection
 
 import httpx
 import openai
 import pytest
 
+from gateway.apis.images.codecs import CodecQueue
+from gateway.auth.callers import ANONYMOUS
+from gateway.context import RequestContext
 from gateway.doctor.facts import Seen
 from gateway.doctor.suite import cases_for
+from gateway.guard.load import Load
 from gateway.settings import Source
+from gateway.settings.limits import Limits
 from tests.history.support import record_of
 from tests.images.support import (
     BANANA,
@@ -24,6 +31,7 @@ from tests.images.support import (
     PRO,
     SAFETY,
     adjusted,
+    blank,
     decoded,
     edit,
     generate,
@@ -64,6 +72,11 @@ SETTINGS = {
                 "google": {"image_config": {"person_generation": "ALLOW_NONE"}},
             },
         },
+        "sticker": {
+            "model": FLASH,
+            "defaults": {"response_format": "url", "quality": "low", "background": "transparent"},
+        },
+        "chatty": {"model": FLASH, "defaults": {"response_format": {"type": "text"}, "size": "512x512"}},
         LITE: {"defaults": {"model_armor_config": ARMOR}},
     },
 }
@@ -99,6 +112,21 @@ def test_an_alias_gives_defaults_protections_and_labels(studio, vertex):
     assert (sent["body"]["safetySettings"], image_config(sent)["personGeneration"]) == (SAFETY, "ALLOW_NONE")
     assert sent["body"]["labels"]["app"] == "studio"
     assert generate(studio, BOSS, model="dall-e-2", size="632x424").json()["size"] == "632x424"
+
+
+def test_an_alias_gives_a_response_format_unless_it_is_for_chats(studio):
+    reply = generate(studio, BOSS, model="sticker", quality="auto").json()
+    assert (reply["size"], reply["background"]) == ("512x512", "transparent")
+    assert reply["data"][0]["url"].startswith("data:image/png;base64,")
+    for asked in ({"model": "sticker", "response_format": "b64_json"}, {"model": "chatty"}):
+        assert decoded(generate(studio, BOSS, **asked).json()["data"][0]["b64_json"])[:2] == ("png", "512x512")
+
+
+def test_a_default_gives_way_where_a_jpeg_would_be_transparent(studio):
+    jpeg = generate(studio, BOSS, model="sticker", output_format="jpeg").json()
+    clear = generate(studio, BOSS, model="dall-e-2", background="transparent").json()
+    assert (jpeg["output_format"], jpeg["background"]) == ("jpeg", "opaque")
+    assert (clear["output_format"], clear["background"]) == ("png", "transparent")
 
 
 def test_a_request_stays_in_its_location(studio, vertex):
@@ -180,6 +208,40 @@ def test_without_room_for_the_images_nothing_is_paid_for(serve, vertex):
     wait_until(lambda: gateway.parts.load.bytes == 0)
     wait_until(lambda: vertex.stats()["disconnects"] == 2)
     assert len(vertex.requests()) == 2
+
+
+def test_a_photograph_takes_room_only_if_it_is_decoded_whole(serve, vertex):
+    gateway = serve(limits={"in_flight_mb": 16})
+    vertex.script({"stall": 30})
+    with closing(HTTPConnection(gateway.url.removeprefix("http://"))) as first:
+        first.request("POST", GENERATIONS, '{"prompt": "A", "quality": "high"}')
+        wait_until(vertex.requests)
+        photos = [blank("jpeg", (2000, 1500), progressive=each) for each in (False, True)]
+        assert [edit(gateway, each, quality="low").status_code for each in photos] == [200, 503]
+
+
+def test_room_is_taken_for_the_largest_images_that_a_fallback_could_draw(serve, vertex):
+    gateway = serve(models={"cheap": {"model": LITE, "fallbacks": [FLASH]}})
+    vertex.script({"stall": 30})
+    with closing(HTTPConnection(gateway.url.removeprefix("http://"))) as client:
+        client.request("POST", GENERATIONS, '{"prompt": "A", "model": "cheap", "quality": "max"}')
+        wait_until(vertex.requests)
+        assert gateway.parts.load.bytes // 2**20 == 32
+
+
+def test_callers_take_turns_to_convert_and_one_image_is_counted_at_a_time(studio):
+    load, done = Load(Limits(), studio.parts.pipeline.keyring), []
+
+    async def convert(codecs, name):
+        context = RequestContext("images", replace(ANONYMOUS, name=name))
+        await codecs.run(context, lambda: done.append((name, load.bytes)), 100)
+
+    async def crowd():
+        codecs = CodecQueue(load)
+        await asyncio.gather(*(convert(codecs, name) for name in ("ann", "ann", "ann", "bob")))
+
+    asyncio.run(crowd())
+    assert (done, load.bytes) == ([("ann", 100), ("bob", 100), ("ann", 100), ("ann", 100)], 0)
 
 
 def test_explain_shows_what_is_sent(studio, vertex):

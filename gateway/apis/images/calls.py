@@ -16,7 +16,7 @@ from adapters.images.request import ImageJob
 from adapters.interactions.blobs import Scanner
 from adapters.planning import Plan, PlanOptions, Recovery
 from adapters.providers.translation import Translation, encode
-from gateway.apis.images.codecs import Base64Decoder, CodecPool
+from gateway.apis.images.codecs import Base64Decoder, CodecQueue
 from gateway.apis.images.sources import load_sources
 from gateway.context import RequestContext
 from gateway.driver.translated import Encoded
@@ -37,13 +37,14 @@ class ImageCall(Call[Result]):
     route: Route
     context: RequestContext
     pipeline: Pipeline
-    pool: CodecPool
+    codecs: CodecQueue
     labels: dict[str, str]
 
     def __post_init__(self) -> None:
         self.takes_priority = self.job.options.get("service_tier", "auto") == "auto"
-        self.expected_bytes = drawing.expected_bytes(self.job, self.route.model.profile)
+        self.expected_bytes = max(drawing.expected_bytes(self.job, each.model.profile) for each in self.route.targets)
         self._lock = asyncio.Lock()
+        """The `n` runs load their sources once, and check their images in one thread at a time."""
         self._is_loaded = False
         self._flaw: ApiError | None = None
         self._in_flight: WeakValueDictionary[tuple[Target, Recovery], Encoded] = WeakValueDictionary()
@@ -60,7 +61,7 @@ class ImageCall(Call[Result]):
     async def _load_once(self) -> None:
         if not self._is_loaded:
             try:
-                await load_sources(self.job, self.context, self.pipeline, self.pool)
+                await load_sources(self.job, self.context, self.pipeline, self.codecs)
                 if not self.context.is_dry_run:  # Once they are paid for, it is too late to lack the room.
                     self.pipeline.load.hold(self.context, self.job.n * self.expected_bytes)
             except ApiError as error:
@@ -84,7 +85,6 @@ class ImageAttempt(Attempt[Result]):
         self._translation = Translation(encoded.plan)
         self._is_read = False
         self._checking = checking
-        """A request takes one thread at a time."""
 
     async def read(self, reply: Reply) -> AsyncGenerator[Result]:
         """The images are lifted out and decoded as they arrive. Gemini's reader gets the rest."""

@@ -5,32 +5,40 @@ import binascii
 import io
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakValueDictionary
 
-from adapters.images.codec import BYTES_PER_PIXEL, BadImage, Picture
+from adapters.images.codec import BadImage, Picture
 from adapters.images.reply import Parts, pieces_of
 from adapters.interactions.blobs import base64_digits
 from gateway.context import RequestContext
 from gateway.guard.load import Load
 
-THREADS = 2
 RESERVED_BYTES = 64 * 2**20
 """Pages take no memory until they are written. A buffer that grew would be copied on the event loop."""
 
 
-class CodecPool:
-    """Pillow releases the GIL. A request queues one image at a time, so requests take turns."""
+class CodecQueue:
+    """Converts one image at a time, and callers take turns.
+
+    A 4K image takes 150 MB, and Pillow keeps the GIL for 40 ms to copy it for WebP. A second thread would double both.
+    """
 
     def __init__(self, load: Load) -> None:
         self._load = load
-        self._free = asyncio.Semaphore(THREADS)
+        self._free = asyncio.Lock()
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """By caller."""
         # Its own, as work goes on after its request is cancelled, and must still count against the bound.
-        self._threads = ThreadPoolExecutor(THREADS, "images")
+        self._thread = ThreadPoolExecutor(1, "images")
 
-    async def run(self, context: RequestContext, work: Callable[[Picture], Picture], picture: Picture) -> Picture:
-        async with self._free:
-            self._load.hold(context, size := picture.pixels * BYTES_PER_PIXEL)
+    async def run(self, context: RequestContext, work: Callable[[], Picture], size: int) -> Picture:
+        """The work takes `size` bytes of memory. If it takes none it is quick, and need not queue."""
+        if not size:
+            return await asyncio.to_thread(work)
+        async with self._queues.setdefault(context.caller.name, asyncio.Lock()), self._free:
+            self._load.hold(context, size)
             try:
-                return await asyncio.get_running_loop().run_in_executor(self._threads, work, picture)
+                return await asyncio.get_running_loop().run_in_executor(self._thread, work)
             finally:
                 self._load.count(context, -size)
 

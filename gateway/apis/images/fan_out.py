@@ -19,6 +19,7 @@ class FanOut:
         """One for each call that gave no image."""
         self._call = call
         self._converting = asyncio.Lock()
+        """It queues one image at a time, so a caller's requests take turns."""
 
     async def images(self) -> AsyncGenerator[Drawn]:
         """Each as soon as it is ready. Raises if there are none."""
@@ -57,9 +58,9 @@ class FanOut:
         if picture.format == job.format and not picture.has_alpha:
             return picture
         opaque = job.options.get("background") == "opaque"
-        convert = partial(codec.convert, wanted=job.format, quality=job.compression, opaque=opaque)
+        convert = partial(codec.convert, picture, job.format, job.compression, opaque=opaque)
         try:
             async with self._converting:
-                return await call.pool.run(call.context, convert, picture)
+                return await call.codecs.run(call.context, convert, codec.memory_to_convert(picture))
         except codec.BadImage as flaw:
             raise unusable(flaw) from None

@@ -9,7 +9,7 @@ from adapters.images import drawing, reply
 from adapters.images.request import DEFAULT_MODEL, decode, plain_fields, with_alias_defaults
 from adapters.images.shapes import EditRequest, ImageRequest, ImagesReply
 from gateway.apis.images.calls import ImageCall
-from gateway.apis.images.codecs import CodecPool, in_turns
+from gateway.apis.images.codecs import CodecQueue, in_turns
 from gateway.apis.images.fan_out import FanOut
 from gateway.apis.images.stream import ImageStream
 from gateway.billing.users import user_in
@@ -26,7 +26,7 @@ class ImagesApi:
     labels: dict[str, str]
 
     def __post_init__(self) -> None:
-        self._pool = CodecPool(self.pipeline.load)
+        self._codecs = CodecQueue(self.pipeline.load)
 
     def endpoints(self) -> list[Endpoint]:
         endpoint = partial(Endpoint, "POST", reply=ImagesReply, takes_form=True, also_sends=STREAMS, batches="image")
@@ -56,7 +56,7 @@ class ImagesApi:
         moderation = body.pop("moderation", None)  # In a chat, it names a filter that Vertex lacks.
         route = self.router.within(route, body)
         job = decode(body | {"moderation": moderation}, is_edit=is_edit)
-        return ImageCall(job, route, context, self.pipeline, self._pool, context.caller.labels(self.labels))
+        return ImageCall(job, route, context, self.pipeline, self._codecs, context.caller.labels(self.labels))
 
     async def _respond(self, request: Request, *, is_edit: bool) -> Response:
         call = self.call_for(request, await request.fields(), is_edit=is_edit)

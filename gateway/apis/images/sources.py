@@ -1,6 +1,7 @@
 """The images to edit: fetched, checked and fitted before anything is paid for."""
 
 import asyncio
+from functools import partial
 
 from adapters.core import at_most, invalid
 from adapters.core.conversation import Media
@@ -8,7 +9,7 @@ from adapters.images import codec
 from adapters.images.reply import PIECE_BYTES
 from adapters.images.request import ImageJob
 from adapters.planning.media import type_of
-from gateway.apis.images.codecs import Base64Decoder, CodecPool, in_turns
+from gateway.apis.images.codecs import Base64Decoder, CodecQueue, in_turns
 from gateway.context import RequestContext
 from gateway.pipeline import Pipeline
 
@@ -16,7 +17,7 @@ MAX_MEGAPIXELS = 256
 """In all of one request's images."""
 
 
-async def load_sources(job: ImageJob, context: RequestContext, pipeline: Pipeline, pool: CodecPool) -> None:
+async def load_sources(job: ImageJob, context: RequestContext, pipeline: Pipeline, codecs: CodecQueue) -> None:
     """Gives each of the conversation's media its data and true type. Only Vertex can read a gs:// URL."""
     sources: list[Media] = []
     for media in job.conversation.embedded.media:
@@ -34,7 +35,8 @@ async def load_sources(job: ImageJob, context: RequestContext, pipeline: Pipelin
             data = job.uploads.pop(media.param) if media.data is None else await _decoded(media.data)
             given = await asyncio.to_thread(codec.identify, data)
             at_most(MAX_MEGAPIXELS, (pixels := pixels + given.pixels) // 10**6, "megapixels", media.param)
-            fitted = await pool.run(context, codec.fit_for_vertex, given)
+            codec.require_fittable(given)
+            fitted = await codecs.run(context, partial(codec.fit_for_vertex, given), codec.memory_to_fit(given))
         except codec.BadImage as flaw:
             raise invalid(f"'{media.param}' is {flaw}.", media.param, "invalid_image") from None
         if fitted is not given:
