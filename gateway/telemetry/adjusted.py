@@ -27,12 +27,22 @@ NAMES = frozenset({
     "top_logprobs", "top_p", "truncation", "user", "verbosity", "vertex_credentials", "vertex_project",
     "web_search_options", "web_search_options.search_context_size", "web_search_options.user_location",
     "web_search_tool_result",
+    # Ranking
     "documents", "max_chunks_per_doc", "max_tokens_per_doc", "query", "rank_fields", "relevant_spans", "top_n",
+    # Images
+    "background", "google.image_config", "images", "input_fidelity", "mask", "moderation", "output_compression",
+    "partial_images", "quality", "size", "style",
+    # Audio
+    "chunking_strategy", "file", "input_audio", "language", "languages", "speaker", "timestamp_granularities", "voice",
+    # Files
+    "expires_after", "expires_in_seconds",
 })  # fmt: skip
 PARAMETERS = NAMES | {
-    "agent", "background", "conversation", "dimensions", "encoding_format", "generation_config", "instructions",
+    "agent", "conversation", "dimensions", "encoding_format", "generation_config", "instructions",
     "model", "parallel_tool_calls", "previous_interaction_id", "previous_response_id", "reasoning", "stop",
     "stop_sequences", "stream", "stream_options", "system", "text",
+    "completion_window", "complexity", "endpoint", "input_file_id", "keywords", "output_expires_after",
+    "output_format", "purpose", "requests", "return_documents", "speed", "stream_format",
 }  # fmt: skip
 
 

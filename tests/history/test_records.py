@@ -5,9 +5,15 @@ from pathlib import Path
 import httpx
 import pytest
 
+from adapters.audio.speech import SpeechRequest
+from adapters.audio.transcription import TranscriptionRequest
 from adapters.core import validate
+from adapters.images.shapes import EditRequest
+from adapters.rerank.request import RerankRequest
+from gateway.apis.batches.shapes import BatchRequest
+from gateway.apis.files.shapes import UploadFields
 from gateway.apis.requests.shapes import RequestRecord
-from gateway.telemetry.adjusted import NAMES
+from gateway.telemetry.adjusted import NAMES, PARAMETERS
 from gateway.telemetry.log import ATOMIC_BYTES
 from tests.history.support import listed, record_of
 from tests.operations.watching import log_lines
@@ -188,3 +194,16 @@ def test_each_adjustment_that_the_source_names_can_be_recorded():
     source = "".join(file.read_text() for package in ("adapters", "gateway") for file in (root / package).rglob("*.py"))
     named = set(re.findall(r'(?:adjustments\[|adjustments\.setdefault\(|\.adjust\()"([^"]+)"', source))
     assert len(named) > 20 and named - NAMES == set()
+
+
+@pytest.mark.parametrize(
+    "shape", [EditRequest, SpeechRequest, TranscriptionRequest, RerankRequest, UploadFields, BatchRequest]
+)
+def test_each_parameter_of_these_apis_can_be_named_in_a_record(shape):
+    assert shape.__annotations__.keys() - PARAMETERS == set()
+
+
+def test_a_record_names_what_was_adjusted_for_an_image(gateway):
+    body = {"prompt": "A lighthouse", "size": "1000x700", "moderation": "low", "output_compression": 50}
+    reply = gateway.http.post("/v1/images/generations", json=body)
+    assert sorted(record_of(gateway, reply)["adjusted"]) == ["moderation", "output_compression", "size"]
