@@ -29,9 +29,10 @@ MAX_BACKLOG_BYTES = 16 << 20
 CHANGES_SECONDS = 400 * 86400
 CHANGES_SHOWN = 100
 SWITCHES, CHANGES = "capture:switches", "capture:changes"
-CAPTURED = frozenset(
-    {"chat", "completions", "responses", "messages", "count_tokens", "embeddings", "native", "interactions"}
-)
+CAPTURED = frozenset({
+    "chat", "completions", "responses", "messages", "count_tokens", "embeddings", "native", "interactions", "rerank",
+    "images", "image_edits", "speech", "transcriptions",
+})  # fmt: skip
 """The operations that call a model. Others' replies may hold a secret, such as a new key."""
 
 log = logging.getLogger(__name__)

@@ -62,10 +62,7 @@ class Request(RequestContext):
         async for piece in self.pieces(may_join=may_join):
             arriving.add(piece)
         await self.load.take_turn(self)
-        raw = arriving.take()
-        if self.bodies:
-            self.bodies.request.add(raw)
-        return await self._completed(await self.parse(raw, most_values))
+        return await self._completed(await self.parse(arriving.take(), most_values))
 
     async def parse(self, raw: bytes, most_values: int, what: str = "The request body") -> Json:
         try:
@@ -131,6 +128,8 @@ class Request(RequestContext):
             for piece in decompressor.feed(chunk) if decompressor else (chunk,):
                 limit.check(size := size + len(piece))
                 self.load.hold(self, copies * len(piece))
+                if self.bodies:
+                    self.bodies.request.add(piece)
                 yield piece
                 if decompressor:
                     await self.load.take_turn(self)

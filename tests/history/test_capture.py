@@ -1,7 +1,10 @@
+import base64
 import json
+from functools import partial
 
 import pytest
 
+from gateway.http.examples import EXAMPLES
 from tests.history.support import record_of
 from tests.spend.support import code, key, keys
 from tests.support.servers import wait_until
@@ -103,3 +106,18 @@ def test_a_capture_ends_by_itself_and_its_bodies_expire(serve):
 )
 def test_a_capture_needs_a_caller_and_an_end(gateway, caller, body, status):
     assert gateway.http.put(f"/v1/captures/{caller}", json=body).status_code == status
+
+
+def test_calls_for_ranking_and_media_are_captured_as_json_or_as_a_form(serve):
+    served = serve(keys=keys(ann={}))
+    secret, post = start(served), partial(served.http.post, headers=ANN)
+    paths = ("/v1/rerank", "/v1/images/generations", "/v1/audio/speech")
+    ranked, drawn, spoken = [post(path, json=EXAMPLES[path] | {"user": "marker"}) for path in paths]
+    picture = base64.b64decode(drawn.json()["data"][0]["b64_json"])
+    edited = post("/v1/images/edits", data={"prompt": "marker"}, files={"image": ("a.png", picture)})
+    heard = post("/v1/audio/transcriptions", data={"prompt": "marker"}, files={"file": ("a.mp3", spoken.content)})
+    for reply in (ranked, drawn, spoken, edited, heard):
+        assert reply.status_code == 200 and is_captured(served, reply), reply.url
+        kept = bodies(served, reply, secret).json()
+        assert "marker" in kept["request"]["text"] and kept["reply"]["bytes"] == len(reply.content)
+        assert kept["request"]["bytes"] == int(reply.request.headers["content-length"])
