@@ -59,6 +59,8 @@ class Metrics:
         self._requests = counter(
             "gateway_requests_total", "Requests that have ended.", "operation", "model", "status", "error_type"
         )
+        meaning = "Tries at the lines of batches. A line that waits out an error has several."
+        self._batch_tries = counter("gateway_batch_tries_total", meaning, "operation", "model", "status", "error_type")
         meaning = "From arrival to the end, for requests that went to Vertex."
         self._duration = histogram(f"{_GEN_AI}_duration_seconds", meaning, 0.01, 16, *_CALL, "error_type")
         meaning = "From arrival to a stream's first output."
@@ -85,6 +87,8 @@ class Metrics:
         self._healthy = gauge("gateway_target_healthy", meaning, "livemin", *_TARGET)
         meaning = "Calls that wait for room at Vertex. One that could go to several targets counts at each."
         self._queued = gauge("gateway_capacity_queue_length", meaning, "livesum", *_TARGET)
+        meaning = "Calls of batches that wait for room at Vertex, or give way to other requests."
+        self._batch_queued = gauge("gateway_batch_queue_length", meaning, "livesum", *_TARGET)
         meaning = "Calls a second that Vertex is found to accept. 0 while it is not short."
         self._learnt = gauge("gateway_capacity_learnt_rate", meaning, "livesum", *_TARGET)
         meaning = "The wait for room at Vertex, of the requests that had one."
@@ -109,19 +113,25 @@ class Metrics:
         operation, target = context.operation, context.target
         model = context.route.label if context.route else ""
         error = self._error_type(context.error) if context.error else ""
-        self._requests(operation, model, status_of(context), error).inc()
-        if waited := context.capacity_wait_seconds:
-            self._wait(model).observe(waited)
+        if context.is_background:
+            self._batch_tries(operation, model, status_of(context), error).inc()
+        else:
+            self._requests(operation, model, status_of(context), error).inc()
+            if waited := context.capacity_wait_seconds:
+                self._wait(model).observe(waited)
         if target is None:
             return
         asked = (gen_ai_operation(operation, target.model), PROVIDER, model)
-        call = (*asked, *self._target_labels(target))
+        served = self._target_labels(target)
+        for charged, charge in context.charges.items():
+            self._record_charge(charge, asked, served if charged is target else self._target_labels(charged))
+        if context.is_background:  # It waits and retries by design, so it says nothing of how clients are served.
+            return
+        call = (*asked, *served)
         self._duration(*call, error).observe(seconds)
         self._overhead(operation).observe(max(seconds - context.upstream_seconds, 0))
         if context.streamed and context.first_output:
             self._first_chunk(*call).observe(context.first_output - context.started)
-        for charged, charge in context.charges.items():
-            self._record_charge(charge, asked, self._target_labels(charged))
         if failures := context.failures:
             for failed, failure in failures:
                 self._failures(*self._target_labels(failed), failure.status).inc()
@@ -149,11 +159,17 @@ class Metrics:
         self._targets.update(map(self._target_labels, targets))
         cooling = {self._target_labels(target) for target in targets if target.cool_until}
         queued, learnt = defaultdict[tuple[str, str], int](int), defaultdict[tuple[str, str], float](float)
+        queued_in_batches = defaultdict[tuple[str, str], int](int)
         for target, lane in self._lanes:
-            queued[labels := self._target_labels(target)] += lane.queue.length
-            learnt[labels] += lane.accepted_rate()
+            labels = self._target_labels(target)
+            if lane.is_background:
+                queued_in_batches[labels] += lane.queue.length
+            else:
+                queued[labels] += lane.queue.length
+                learnt[labels] += lane.accepted_rate()
         for labels in self._targets:
             self._queued.labels(*labels).set(queued[labels])
+            self._batch_queued.labels(*labels).set(queued_in_batches[labels])
             self._learnt.labels(*labels).set(learnt[labels])
             self._healthy.labels(*labels).set(labels not in cooling)
 

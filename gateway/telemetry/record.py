@@ -9,7 +9,7 @@ from gateway.auth.callers import ANONYMOUS
 from gateway.context import AttemptNote, RequestContext
 from gateway.telemetry.adjusted import adjusted_names, known_parameter
 from gateway.telemetry.client_ids import ID_HEADERS, client_ids
-from gateway.telemetry.outcome import code_of, status_of
+from gateway.telemetry.outcome import code_of, is_waited_out, status_of
 
 MAX_FAILURES = 10
 MAX_ATTEMPTS = 50
@@ -23,7 +23,7 @@ def describe(context: RequestContext, seconds: float) -> Json:
     status = status_of(context)
     record: Json = {
         "time": datetime.now(UTC),
-        "severity": "INFO" if status < 400 else "WARNING" if status < 500 else "ERROR",
+        "severity": "INFO" if status < 400 or is_waited_out(context) else "WARNING" if status < 500 else "ERROR",
         "request_id": context.id,
         "operation": context.operation,
         "caller": context.rejected_caller or context.caller.name,

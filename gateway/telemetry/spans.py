@@ -12,7 +12,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, format_trace_id, set
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.context import RequestContext
-from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, status_of
+from gateway.telemetry.outcome import PROVIDER, code_of, gen_ai_operation, is_waited_out, status_of
 from gateway.vertex.targets import Target
 
 FLUSH_SECONDS = 2
@@ -30,7 +30,7 @@ class Spans:
         """Gives the trace's id."""
         end = time.time_ns()
         carrier, kind = {}, SpanKind.INTERNAL
-        if context.has_client:
+        if context.has_client and not context.is_background:
             kind = SpanKind.SERVER
             carrier = {name: value for name in ("traceparent", "tracestate") if (value := context.header(name))}
         parent = self._propagator.extract(carrier)
@@ -82,6 +82,6 @@ class Spans:
 
 
 def _mark_failure(span: Span, context: RequestContext, *, from_status: int) -> None:
-    if context.error and status_of(context) >= from_status:
+    if context.error and status_of(context) >= from_status and not is_waited_out(context):
         span.set_attribute("error.type", code_of(context.error))
         span.set_status(StatusCode.ERROR)
