@@ -25,6 +25,8 @@ services:
       GOOGLE_CLOUD_LOCATION:
       GOOGLE_APPLICATION_CREDENTIALS: /run/secrets/google
       GATEWAY_STORE: redis://valkey:6379
+      GATEWAY_FILES_URL: /var/tmp/files
+    volumes: ["files:/var/tmp"] # A new volume gets this folder's mode, which lets any HOST_UID write.
     secrets: [google]
     depends_on:
       valkey: {condition: service_healthy}
@@ -69,5 +71,6 @@ secrets:
     file: ${GOOGLE_APPLICATION_CREDENTIALS:-~/.config/gcloud/application_default_credentials.json}
 
 volumes:
+  files:
   valkey:
   prometheus:

@@ -22,6 +22,7 @@ VARIABLES = {
     "vertex_base_url": "GATEWAY_VERTEX_BASE_URL",
     "access_token": "GATEWAY_ACCESS_TOKEN",
     "store": "GATEWAY_STORE",
+    "files.url": "GATEWAY_FILES_URL",
     "ops_port": "GATEWAY_OPS_PORT",
 }
 
@@ -78,8 +79,9 @@ class Draft:
                 overrides[name], self._origins[name] = flag, f"--{name}"
 
         self.mistakes = list(self.document.mistakes)
-        in_force = {name: value for name, value in written.items() if value is not None and name not in overrides}
-        self.values: dict[str, Any] = expand(in_force, (), self.mistakes) | overrides
+        given = {name: value for name, value in written.items() if value is not None}
+        in_force = _overridden(given, dict.fromkeys(overrides))  # A placeholder that is overridden need not be set.
+        self.values: dict[str, Any] = _overridden(expand(in_force, (), self.mistakes), overrides)
         if self.has_keys or "issuers" in written:  # Or revoking the last key would let everyone in at the next start.
             self.values.setdefault("require_keys", True)
         keys = self.values.get("keys")
@@ -105,9 +107,22 @@ class Draft:
 
     def _place(self, mistake: Mistake) -> str:
         steps = mistake.steps
-        if steps and steps[0] in self._origins and mistake not in self.document.mistakes:
-            return self._origins[steps[0]]
+        origin = self._origins.get(".".join(steps[:1])) or self._origins.get(".".join(steps[:2]))
+        if origin and mistake not in self.document.mistakes:
+            return origin
         return f"{self._file}:{self.document.line(steps)}: {'.'.join(steps)}".removesuffix(": ")
+
+
+def _overridden(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """A name such as `files.url` leaves the rest of its section as it is."""
+    values = dict(values)
+    for name, value in overrides.items():
+        section, _, field = name.partition(".")
+        if not field:
+            values[name] = value
+        elif isinstance(rest := values.get(section, {}), dict):
+            values[section] = rest | {field: value}
+    return values
 
 
 def _parse(source: Source) -> Document:

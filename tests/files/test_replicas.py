@@ -1,9 +1,12 @@
 """Gateways that share a Redis, and may or may not share a place for files."""
 
 import shutil
+from pathlib import Path
 
 import pytest
+import yaml
 
+from gateway.settings import SetupError, Source
 from tests.files.support import PDF, blobs_in, listed, refusal, upload, uploaded
 from tests.support.cloud_storage import BUCKET, CloudStorage
 from tests.support.servers import serving, wait_until
@@ -27,6 +30,22 @@ def test_with_no_place_only_uploads_are_refused(replica):
     assert (refusal(refused), refused.headers["x-should-retry"]) == (NOT_SHARED, "false")
     assert "files.url" in refused.text
     assert (listed(served), served.chat().status_code) == ([], 200)
+
+
+def test_compose_gives_its_gateway_a_place_in_a_volume(replica, tmp_path, monkeypatch):
+    service = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())["services"]["gateway"]
+    folder = Path(service["environment"]["GATEWAY_FILES_URL"])
+    assert service["volumes"] == [f"files:{folder.parent}"]
+    monkeypatch.setenv("GATEWAY_FILES_URL", str(tmp_path))
+    served = replica(url="${NOT_SET}", quota_files=1)
+    assert content(served, uploaded(served)).content == PDF
+    assert (len(blobs_in(tmp_path)), refusal(upload(served))) == (1, (400, "file_quota_exceeded"))
+
+
+def test_a_mistaken_place_in_the_environment_is_named(monkeypatch):
+    monkeypatch.setenv("GATEWAY_FILES_URL", "s3://bucket")
+    with pytest.raises(SetupError, match=r"^GATEWAY_FILES_URL: give the path of a folder"):
+        Source().load()
 
 
 def test_they_share_a_folder_under_any_path(replica, tmp_path):
