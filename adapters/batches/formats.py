@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
-from adapters.core import ApiError, Json, dumps, invalid
+from adapters.core import ApiError, Json, dumps, invalid, protection
 from adapters.core.jsonio import Packed
 from adapters.core.sse import escape_line_breaks
 from adapters.fronts.dialects import ANTHROPIC
@@ -30,7 +30,14 @@ class Format(ABC):
             raise invalid("'method' must be POST.", "method", "invalid_method")
         if (url := line.get("url") or endpoint) != endpoint and plain_path(str(url)) != endpoint:
             raise invalid(f"'url' must be the batch's endpoint, {endpoint}.", "url", "invalid_url")
+        self.refuse_protections(line)
         return custom_id, body
+
+    def refuse_protections(self, outer: Json) -> None:
+        """In what is around a request, a location or a filter would be dropped."""
+        if names := [name for name in protection.FIELDS.intersection(outer) if outer[name]]:
+            message = f"'{min(names)}' would have no effect here. Put it in the '{self.body_field}' of each request."
+            raise invalid(message, min(names), "unsupported_parameter")
 
     def answered(self, custom_id: CustomId | None, request_id: str, status: int, body: bytes) -> bytes:
         """The line for a reply, which may be an error."""

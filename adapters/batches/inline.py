@@ -2,6 +2,7 @@
 
 import re
 
+from adapters.batches.formats import FORMATS
 from adapters.core import at_most, invalid, read_object
 
 MAX_ENVELOPE_BYTES = 8 * 1024 * 1024
@@ -49,7 +50,9 @@ class InlineRequests:
         return bytes(lines)
 
     def close(self) -> None:
-        requests = read_object(bytes(self._envelope), "The request body").get("requests")
+        envelope = read_object(bytes(self._envelope), "The request body")
+        FORMATS["anthropic"].refuse_protections(envelope)
+        requests = envelope.get("requests")
         if not (isinstance(requests, list) and requests == [{}] * self._count):
             raise invalid('The body must be {"requests": [...]}, with an object for each request.', "requests")
 

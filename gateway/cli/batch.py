@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 KEY = "GATEWAY_API_KEY"
 PATIENCE_SECONDS = 600
-"""For a gateway that is restarting."""
+"""For a gateway that is restarting, or checking a large file."""
 LONGEST_POLL_SECONDS = 5
 QUIET_SECONDS = 30
 """Between two lines of progress, when they go to a log."""
@@ -79,9 +79,10 @@ def _start(remote: "Remote", file: Path, digest: str, window: str, earlier: Json
         form = {"purpose": "batch", "expires_after[anchor]": "created_at", "expires_after[seconds]": "86400"}
         uploaded = remote.call("POST", "/v1/files", gives="id", data=form, files={"file": (file.name, opened)})
     asked = {"input_file_id": uploaded["id"], "endpoint": _endpoint(file), "completion_window": window}
+    asked["metadata"] = {_MARK: digest}
     # Two commands that start together then get one batch.
     once = {"idempotency-key": f"{digest} after {earlier['id'] if earlier else 'none'}"}
-    made = remote.call("POST", "/v1/batches", gives="id", json=asked | {"metadata": {_MARK: digest}}, headers=once)
+    made = remote.call("POST", "/v1/batches", gives="id", json=asked, headers=once, timeout=PATIENCE_SECONDS)
     if made["request_counts"]["total"]:
         say(f"Started {made['id']}{', at half price' * (made['service_tier'] == 'flex')}", err=True)
     return made

@@ -1,6 +1,5 @@
 """Each caller's files: a record in the store for a blob."""
 
-import os
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
@@ -18,8 +17,9 @@ from gateway.files.quota import Holding, Quota, Reservation
 from gateway.settings.files import FileSettings
 from gateway.store import Delete, Operation, Put, Store
 from gateway.store.base import READ_PAGE
+from gateway.store.ids import ID_PATTERN, id_at
 
-_ID = re.compile(r"file-[0-9a-f]{32}")
+FILE_ID = f"file-{ID_PATTERN}"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Files:
         self._quotas: WeakValueDictionary[str, Quota] = WeakValueDictionary()
 
     async def get(self, caller: str, file_id: str, param: str | None = None) -> File:
-        if _ID.fullmatch(file_id) and (found := await self._load(caller, [file_id])):
+        if re.fullmatch(FILE_ID, file_id) and (found := await self.find(caller, [file_id])):
             return found[0]
         message = f"This key has no file {file_id[:100]!r}. It may have been deleted, or have expired."
         raise ApiError(404, message, "file_not_found", param)
@@ -62,13 +62,13 @@ class Files:
         self, caller: str, limit: int, *, after: str | None, purpose: str | None, newest_first: bool
     ) -> tuple[list[File], bool]:
         """And whether there are more. The file that `after` names need not exist any longer."""
-        ids = sorted(await self._quota(caller).file_ids(purpose), reverse=newest_first)
+        ids = sorted(await self.quota(caller).file_ids(purpose), reverse=newest_first)
         if after:
             ids = [each for each in ids if (each < after if newest_first else each > after)]
         files: list[File] = []
         while ids and len(files) < limit:
             count = min(limit - len(files), READ_PAGE)
-            files += await self._load(caller, ids[:count])
+            files += await self.find(caller, ids[:count])
             del ids[:count]
         return files, bool(ids)
 
@@ -77,23 +77,19 @@ class Files:
     ) -> tuple[File, list[Operation]]:
         """The operations make the blob a file, and have it expire with that. The quota counts it, but never refuses."""
         now = time.time()
-        file_id = f"file-{int(now * 1e6):014x}{os.urandom(9).hex()}"
+        file_id = f"file-{id_at(now)}"
         file = File(file_id, blob, filename, purpose, now, expires_at, mime_type)
         return file, [
             Put(_key(caller, file_id), orjson.dumps(file), max(expires_at - now, 1)),
-            *self._quota(caller).add(file.holding, expires_at),
+            *self.quota(caller).add(file.holding, expires_at),
             self.blobs.expiry(blob, expires_at),
         ]
-
-    async def require_room(self, caller: str, size: int) -> None:
-        """Raises unless the quota has room for one more file, of this size."""
-        await self._quota(caller).require_room(size)
 
     async def upload(
         self, caller: str, chunks: AsyncIterable[bytes], at_least: int, describe: Callable[[], Description]
     ) -> File:
         """`describe` is called once the chunks have ended. After any failure, nothing is kept or counted."""
-        reservation = Reservation(self._quota(caller))
+        reservation = Reservation(self.quota(caller))
         blob = None
         try:
             await reservation.resize(at_least)
@@ -117,16 +113,17 @@ class Files:
         with needing_store():
             await self._store.batch(
                 Delete(_key(caller, file_id)),
-                self._quota(caller).remove(file.holding),
+                self.quota(caller).remove(file.holding),
                 self.blobs.expiry(file.blob, time.time()),
             )
         with suppress(ApiError):
             await self.blobs.delete(file.blob)
 
-    def _quota(self, caller: str) -> Quota:
+    def quota(self, caller: str) -> Quota:
         return self._quotas.setdefault(caller, Quota(self._store, self.settings, caller))
 
-    async def _load(self, caller: str, ids: list[str]) -> list[File]:
+    async def find(self, caller: str, ids: list[str]) -> list[File]:
+        """Those that the caller has."""
         with needing_store():
             stored = await self._store.get_many([_key(caller, each) for each in ids])
         files = [File(**each | {"blob": Blob(**each["blob"])}) for each in map(orjson.loads, filter(None, stored))]

@@ -1,6 +1,5 @@
 """A caller's jobs, in the order in which they were made."""
 
-import os
 import re
 import time
 from dataclasses import dataclass
@@ -8,14 +7,14 @@ from dataclasses import dataclass
 from adapters.core import invalid
 from gateway.jobs.schedule import Schedule
 from gateway.store import Get, Index, Operation, Range, Trim, Unindex
+from gateway.store.ids import ID_PATTERN, id_at, microseconds_of
 
-_ID = re.compile("[a-z]+_([0-9a-f]{14})[0-9a-f]{18}")
+_ID = re.compile(f"[a-z]+_({ID_PATTERN})")
 _MOST_TIES = 16
 
 
 def new_id(prefix: str, now: float) -> str:
-    """It holds its time, so it can mark a place in a list even after its job is deleted."""
-    return f"{prefix}_{int(now * 1e6):014x}{os.urandom(9).hex()}"
+    return f"{prefix}_{id_at(now)}"
 
 
 @dataclass(frozen=True)
@@ -54,4 +53,4 @@ def _order(job_id: str) -> str:
 def _place(job_id: str, param: str = "id") -> int:
     if not (parts := _ID.fullmatch(job_id)):
         raise invalid(f"'{param}' must be an id from this list.", param)
-    return int(parts[1], 16)
+    return microseconds_of(parts[1])

@@ -50,6 +50,7 @@ class Poller:
         self._driver, self._schedule, self._seconds = driver, driver.schedule, seconds
         self._taken: dict[str, asyncio.Task[None]] = {}
         self._quiet_until = 0.0
+        self._was_cut_off = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -68,15 +69,26 @@ class Poller:
     async def _run(self) -> None:
         most = self._driver.most_at_once
         while True:
-            with suppress(ApiError):  # The store is down, which every request that needs it will say.
-                for key in await self._schedule.due(most):
-                    if key not in self._taken and self._driver.may_take(key) and len(self._taken) < most:
-                        self._taken[key] = asyncio.create_task(self._take(key))
+            for key in await self._due(most):
+                if key not in self._taken and self._driver.may_take(key) and len(self._taken) < most:
+                    self._taken[key] = asyncio.create_task(self._take(key))
             if len(self._taken) < most:
                 await asyncio.sleep(self._seconds)
             else:
-                await asyncio.wait(self._taken.values(), timeout=self._seconds)
+                await asyncio.wait(self._taken.values(), timeout=self._seconds, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.sleep(self._seconds / 20)  # They may all have failed at once, and still be due.
+
+    async def _due(self, most: int) -> list[str]:
+        try:
+            keys = await self._schedule.due(most)
+        except ApiError:  # The store is down, which every request that needs it will say.
+            self._was_cut_off = True
+            return []
+        if self._was_cut_off:  # Leases have lapsed meanwhile, though their holders are still at work.
+            self._was_cut_off = False
+            await self._schedule.await_renewals()
+            return []
+        return keys
 
     async def _take(self, key: str) -> None:
         try:
@@ -101,8 +113,8 @@ class Poller:
             lease.cancel()
         if isinstance(outcome, Ended):
             await schedule.batch(schedule.remove(key), expect={key: outcome.record})
-        else:
-            await schedule.batch(*schedule.hold(key, outcome))
+        else:  # The lease ends soon, so that the job can be made due earlier.
+            await schedule.batch(*schedule.hold(key, min(outcome, self._seconds)), schedule.add(key, outcome))
 
 
 def _cause(error: ApiError | TimeoutError) -> str:

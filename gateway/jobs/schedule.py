@@ -11,6 +11,7 @@ from gateway.http.refusals import store_needed
 from gateway.store import Conflict, Index, Operation, Put, Range, Store, Unindex
 
 BEATS_PER_LEASE = 10
+BEATS_TO_RENEW = 4
 
 
 class Schedule:
@@ -29,9 +30,9 @@ class Schedule:
         (members,) = await self.batch(Range(self._index, high=time.time(), limit=most))
         return [key for key, _ in members]
 
-    def add(self, key: str) -> Operation:
-        """It is due at once."""
-        return Index(self._index, key, time.time(), None)
+    def add(self, key: str, seconds: float = 0) -> Operation:
+        """It is due after so long, whenever it was due before."""
+        return Index(self._index, key, time.time() + seconds, None)
 
     def remove(self, key: str) -> Operation:
         return Unindex(self._index, key)
@@ -39,7 +40,7 @@ class Schedule:
     def hold(self, key: str, seconds: float | None = None) -> list[Operation]:
         """Keep every poller away from a job for a while: by default, for one lease."""
         seconds = seconds or self._lease_seconds
-        return [Put(_lease(key), b"", seconds), Index(self._index, key, time.time() + seconds, None)]
+        return [Put(_lease(key), b"", seconds), self.add(key, seconds)]
 
     async def claim(self, key: str) -> bool:
         try:
@@ -47,6 +48,10 @@ class Schedule:
         except Conflict:
             return False
         return True
+
+    async def await_renewals(self) -> None:
+        """Gives each process that is alive the time to renew its leases."""
+        await asyncio.sleep(BEATS_TO_RENEW * self._lease_seconds / BEATS_PER_LEASE)
 
     def renewing(self, renewal: Callable[[], list[Operation]]) -> asyncio.Task[None]:
         """Show that this process is alive, until cancelled."""

@@ -8,7 +8,7 @@ from tests.support.tasks import QUICK
 @pytest.fixture
 def serve(serve):
     """Gateways that poll quickly."""
-    return lambda **settings: serve(tasks=QUICK, **settings)
+    return lambda **settings: serve(**{"tasks": QUICK} | settings)
 
 
 @pytest.fixture(scope="module")

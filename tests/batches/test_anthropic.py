@@ -81,6 +81,7 @@ def test_curl_gets_a_whole_address_for_the_results(batches, gateway):
         ({"requests": [{"custom_id": "a"}]}, "requests.0: Each request needs a 'params'"),
         ({"requests": []}, "requests: There is no request"),
         ({"requests": [asking("a"), 3]}, "with an object for each request"),
+        ({"requests": [asking("a")], "inference_geo": "us"}, "Put it in the 'params' of each request"),
         ({"other": [asking("a")]}, "with an object for each request"),
     ],
 )

@@ -2,15 +2,16 @@
 
 import shutil
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
-from gateway.apis.batches import results
+from gateway.apis.batches import demand, driver, results, window
 from tests.support.batches import client_for, line, lines
-from tests.support.servers import GEMINI, wait_until
+from tests.support.servers import CLAUDE, GEMINI, wait_until
 from tests.support.tasks import QUICK, named_keys
 
 
@@ -28,31 +29,31 @@ def usage(gateway, key="unused"):
     return gateway.http.get("/v1/usage", headers=bearer(key)).json()["data"]
 
 
-def test_a_kill_repeats_only_the_lines_in_flight_and_a_restart_none(spawn, vertex, store_url, tmp_path):
+def test_a_kill_repeats_only_the_lines_in_flight_and_a_restart_none(spawn, serve, vertex, store_url, tmp_path):
     settings = {"store": store_url, "files": {"url": str(tmp_path / "files")}, "batches": {"concurrency": 4}}
     settings |= {"tasks": QUICK | {"lease_seconds": 0.5}, "limits": {"lease_seconds": 0.4}}
     vertex.script({"stall": 0.05, "times": None})
     killed = spawn(**settings)
-    made = (client := client_for(killed)).start(lines(100))
-    client.when(made, lambda now: now.request_counts.completed >= 10)
+    made = (client := client_for(killed)).start(lines(40))
+    client.when(made, lambda now: now.request_counts.completed >= 4)
     killed.process.kill()
     killed.process.wait()
     sent = vertex.stats()["requests"]
 
     client = client_for(restarted := spawn(**settings))
-    client.when(made, lambda now: now.request_counts.completed >= sent + 10)
+    client.when(made, lambda now: now.request_counts.completed >= sent + 4)
     restarted.process.send_signal(signal.SIGTERM)
     assert restarted.process.wait() == 0
-    assert vertex.stats()["requests"] < 100
+    assert vertex.stats()["requests"] < 40
 
-    output, errors = client_for(last := spawn(**settings)).results(made)
+    output, errors = client_for(last := serve(**settings)).results(made)
     calls = calls_by_line(vertex)
-    assert (len(output), errors) == (100, {})
-    assert calls.total() <= 104
+    assert (len(output), errors) == (40, {})
+    assert calls.total() <= 44
     assert all(int(text[7:-1]) <= sent for text, count in calls.items() if count > 1)
     # What was in flight at the kill is booked as an estimate, whether or not it had reached Vertex.
     (row,) = usage(last)
-    assert 100 <= row["requests"] - row["estimated_requests"] <= calls.total()
+    assert 40 <= row["requests"] - row["estimated_requests"] <= calls.total()
     assert row["estimated_requests"] <= 4
 
 
@@ -67,21 +68,23 @@ def test_two_replicas_run_each_line_once(serve, vertex, private_redis, tmp_path,
     assert not private_redis.client.keys("*batch-spool*")
 
 
-def test_results_wait_for_a_store_that_is_down(serve, vertex, private_redis, tmp_path):
-    client = client_for(serve(store=private_redis.url, files={"url": str(tmp_path)}, batches={"concurrency": 5}))
-    vertex.script({"stall": 0.3, "times": 5})
-    made = client.start(lines(12))
+def test_results_wait_for_a_store_that_is_down_for_longer_than_a_lease(serve, vertex, private_redis, tmp_path):
+    settings = {"store": private_redis.url, "files": {"url": str(tmp_path)}, "batches": {"concurrency": 5}}
+    one, other = (serve(**settings, tasks=QUICK | {"lease_seconds": 1}) for _ in range(2))
+    vertex.script({"stall": 0.3, "times": 3}, {"stall": 1.6, "times": 2})
+    made = client_for(one).start(lines(12))
     wait_until(lambda: vertex.stats()["requests"] == 5)
     private_redis.stop()
-    wait_until(lambda: all(each["finished"] for each in vertex.requests()))
+    time.sleep(1)
     private_redis.start()
-    patient = client_for(serve(store=private_redis.url, files={"url": str(tmp_path)}))
-    output, _ = patient.results(made)
+    wait_until(lambda: all(each.http.get("/v1/batches").is_success for each in (one, other)))
+    output, _ = client_for(other).results(made)
     assert (len(output), vertex.stats()["requests"]) == (12, 12)
 
 
 @pytest.mark.parametrize("rule", [{"status": 503}, {"status": 500}, {"failure": "daily_quota"}, {"drop": True}])
-def test_an_outage_is_waited_out(serve, vertex, rule):
+def test_an_outage_is_waited_out(serve, vertex, rule, monkeypatch):
+    monkeypatch.setattr(window, "LONGEST_PAUSE", 0.02)
     client = client_for(serve())
     vertex.script(rule | {"times": None})
     made = client.start(lines(3))
@@ -92,14 +95,27 @@ def test_an_outage_is_waited_out(serve, vertex, rule):
     assert (len(output), client.ended(made).notice) == (3, None)
 
 
+def test_an_outage_is_waited_out_by_a_line_of_many_calls(client, vertex):
+    """When one of them fails, the others are dropped and booked as estimates."""
+    down = {"status": 503, "times": None}
+    vertex.script(down | {"contains": "Dropped", "stall": 0.3}, down | {"stall": 0.01})
+    body = {"model": "gemini-embedding-2", "input": ["Dropped", "Refused"]}
+    made = client.start([{"custom_id": "a", "body": body}], "/v1/embeddings")
+    client.when(made, lambda now: now.request_counts.failed or str(vertex.requests()).count("Dropped") > 3)
+    vertex.reset()
+    assert client.ended(made).request_counts.completed == 1
+
+
 def test_a_shortage_is_waited_out_past_the_deadline_of_other_requests(serve, vertex):
     client = client_for(serve(retries={"deadline_seconds": 0.05}))
     vertex.capacity({"requests_per_second": 40, "burst_seconds": 0.25})
-    output, _ = client.results(client.start(lines(50)))
-    assert len(output) == 50
+    output, _ = client.results(client.start(lines(30)))
+    assert len(output) == 30
+    assert any(each["status"] == 429 for each in vertex.requests())
 
 
-def test_a_line_that_always_fails_does_not_hold_up_its_batch(client, vertex):
+def test_a_line_that_always_fails_does_not_hold_up_its_batch(client, vertex, monkeypatch):
+    monkeypatch.setattr(window, "LONGEST_PAUSE", 0.02)
     vertex.script({"contains": "<2>", "status": 500, "stall": 0.01, "times": None})
     output, errors = client.results(client.start(lines(40)))
     assert (len(output), errors["id-2"]["response"]["status_code"]) == (39, 500)
@@ -115,7 +131,7 @@ def test_at_the_end_of_its_window_the_finished_lines_are_kept(client, vertex):
 
 def test_a_cancel_keeps_the_lines_that_vertex_was_working_on(serve, vertex):
     client = client_for(serve(batches={"concurrency": 3}))
-    vertex.script({"stall": 0.7, "times": None})
+    vertex.script({"stall": 0.4, "times": None})
     made = client.start(lines(10))
     wait_until(lambda: vertex.stats()["requests"] == 3)
     assert client.sdk.batches.cancel(made.id).status == "cancelling"
@@ -148,7 +164,8 @@ def test_one_end_users_budget_stops_only_their_lines(serve):
 
 
 @pytest.mark.parametrize("limit", [{"concurrency": 4}, {"requests_per_minute": 12}, {"daily_budget_usd": 2}])
-def test_it_leaves_its_callers_other_requests_room_under_each_limit(serve, vertex, limit):
+def test_it_leaves_its_callers_other_requests_room_under_each_limit(monkeypatch, serve, vertex, limit):
+    monkeypatch.setattr(driver, "LAST_WRITE_SECONDS", 0)  # Its slow lines are not waited for.
     gateway = serve(keys=named_keys(ann=limit), limits={"budget_wait_seconds": 1, "drain_seconds": 0})
     vertex.script({"contains": "Slow", "stall": 1.5, "times": None})
     client_for(gateway, "ann").start(lines(100, "Slow"))
@@ -171,16 +188,47 @@ def test_a_revoked_keys_batch_spends_no_more(serve, vertex):
     assert vertex.stats()["requests"] <= max(sent, 2)
 
 
-def test_a_callers_many_batches_do_not_keep_anothers_waiting(serve, vertex):
-    gateway = serve(keys=named_keys(ann={}, bob={}))
-    ann, bob = client_for(gateway, "ann"), client_for(gateway, "bob")
+def test_callers_with_many_batches_do_not_keep_another_waiting(serve, vertex, monkeypatch):
+    monkeypatch.setattr(driver, "MOST_RUNS", 10)
+    monkeypatch.setattr(driver, "LOOKS_PER_POLL", 1e-6)  # Only a cancel brings back one that waits.
+    gateway = serve(keys=named_keys(ann={}, bob={}, cat={}))
+    ann, bob, cat = (client_for(gateway, name) for name in ("ann", "bob", "cat"))
     vertex.script({"contains": "Never", "status": 503, "times": None})
-    stuck = [ann.start(lines(1, f"Never {number}")) for number in range(6)]
-    assert bob.ended(bob.start(lines(3))).status == "completed"
-    wait_until(lambda: sum("other batches" in (each.notice or "") for each in ann.sdk.batches.list()) == 2)
-    for each in stuck:
+    for client, running in ((ann, 4), (bob, 1)):
+        for _ in range(running + 1):
+            last = client.when(client.start(lines(1, "Never")), lambda now: now.notice)
+        assert ["other batches" in each.notice for each in client.sdk.batches.list()] == [True] + [False] * running
+    assert cat.ended(cat.start(lines(3))).status == "completed"
+    bob.sdk.batches.cancel(last.id)
+    assert bob.ended(last).status == "cancelled"
+    for each in (stuck := [*ann.sdk.batches.list()]):
         ann.sdk.batches.cancel(each.id)
     assert {ann.ended(each).status for each in stuck} == {"cancelled"}
+
+
+def test_a_running_batch_follows_its_keys_limits_and_models(serve, vertex):
+    gateway, boss = serve(keys=named_keys(boss={"operator": True})), bearer("boss")
+    key = gateway.http.post("/v1/keys", json={"name": "ann", "concurrency": 2}, headers=boss).json()["key"]
+    vertex.script({"stall": 0.1, "times": None})
+    made = (client := client_for(gateway, key)).start(lines(100))
+    wait_until(lambda: vertex.stats()["requests"])
+    assert gateway.http.patch("/v1/keys/ann", json={"concurrency": 10}, headers=boss).is_success
+    wait_until(lambda: sum(not each["finished"] for each in vertex.requests()) > 2, 5)
+    assert gateway.http.patch("/v1/keys/ann", json={"models": [CLAUDE]}, headers=boss).is_success
+    output, errors = client.results(made)
+    assert len(output) == vertex.stats()["requests"]
+    assert {each["response"]["body"]["error"]["code"] for each in errors.values()} == {"model_not_allowed"}
+
+
+def test_its_cost_has_the_tries_of_a_line_that_was_never_answered(serve, vertex):
+    gateway = serve(retries={"attempts": 1, "backoff_seconds": 20})
+    vertex.script({"contains": "Never", "status": 503, "stall": 0.05, "times": None})
+    body = {"model": "gemini-embedding-2", "input": ["Paid for", "Never"]}
+    made = (client := client_for(gateway)).start([{"custom_id": "a", "body": body}], "/v1/embeddings")
+    client.when(made, lambda now: "waiting out" in now.notice)
+    client.sdk.batches.cancel(made.id)
+    assert client.ended(made).cost == pytest.approx(usage(gateway)[0]["cost"])
+    assert client.ended(made).cost > 0
 
 
 def test_a_batch_whose_file_is_lost_fails_with_what_it_has(serve, vertex, tmp_path):
@@ -196,23 +244,27 @@ def test_a_batch_whose_file_is_lost_fails_with_what_it_has(serve, vertex, tmp_pa
     assert "id-0" in client.sdk.files.content(ended.output_file_id).text
 
 
-def test_its_lines_are_in_the_history_under_its_id(client, gateway):
-    output, _ = client.results(made := client.start(lines(1)))
-    path = f"/v1/requests/{output['id-0']['response']['request_id']}"
-    record = wait_until(lambda: (reply := gateway.http.get(path)).is_success and reply.json())
-    assert (record["task_id"], record["served_model"]) == (made.id, GEMINI)
+def test_its_create_and_its_lines_are_in_the_history_under_its_id(client, gateway):
+    def record(request_id):
+        return wait_until(lambda: (reply := gateway.http.get(f"/v1/requests/{request_id}")).is_success and reply.json())
+
+    output, _ = client.results(made := client.start(lines(1), extra_headers={"x-client-request-id": "night-7"}))
+    create, sent = record(made._request_id), record(output["id-0"]["response"]["request_id"])
+    assert (create["task_id"], create["client_request_id"]) == (made.id, "night-7")
+    assert (sent["task_id"], sent["served_model"]) == (made.id, GEMINI)
 
 
-def test_a_batch_gives_way_while_callers_queue_on_another_replica(serve, vertex, store_url, tmp_path):
+def test_a_batch_gives_way_while_callers_queue_on_another_replica(serve, vertex, store_url, tmp_path, monkeypatch):
+    monkeypatch.setattr(demand, "SECONDS", 0.05)
+    monkeypatch.setattr(demand, "LASTS_SECONDS", 0.15)
     settings = {"store": store_url, "files": {"url": str(tmp_path / "files")}, "batches": {"concurrency": 2}}
     runner = serve(**settings, limits={"drain_seconds": 0})
-    vertex.script(
-        {"contains": "Slow", "stall": 0.05, "times": None}, {"contains": "Urgent", "status": 429, "times": None}
-    )
+    slow = {"contains": "Slow", "stall": 0.05, "times": None}
+    vertex.script(slow, {"contains": "Urgent", "status": 429, "times": None})
     client_for(runner).start(lines(1000, "Slow"))
     wait_until(lambda: vertex.stats()["requests"])
     (lane,) = [lane for _, lane in runner.parts.lanes]
-    other = serve(**settings, retries={"deadline_seconds": 2.5})
+    other = serve(**settings, retries={"deadline_seconds": 1})
     with ThreadPoolExecutor(10) as pool:
         for _ in range(10):
             pool.submit(other.chat, say="Urgent")

@@ -102,6 +102,7 @@ def test_every_broken_line_is_named_and_nothing_is_sent(client, vertex):
         line("c", model="gpt-4o"),
         line("d", model="gemini-embedding-2"),
         {"custom_id": "e"},
+        line("f") | {"vertex_location": "eu"},
     ]
     made = client.start(b"\n" + as_file(broken) + b'{"custom_id": "cut')
     assert made.status == "failed"
@@ -112,7 +113,8 @@ def test_every_broken_line_is_named_and_nothing_is_sent(client, vertex):
         (6, "model_not_found"),
         (7, "unsupported_model"),
         (8, "missing_required_parameter"),
-        (9, "invalid_json"),
+        (9, "unsupported_parameter"),
+        (10, "invalid_json"),
     ]
     assert "line 2" in made.errors.data[0].message
     assert client.sdk.batches.retrieve(made.id) == made
@@ -134,6 +136,7 @@ def test_a_file_that_cannot_be_read_says_why(client, content, code):
         ({"completion_window": "8d"}, 400, "completion_window"),
         ({"input_file_id": "file-nothing"}, 404, "input_file_id"),
         ({"metadata": {"a": "b" * 513}}, 400, "metadata.a"),
+        ({"vertex_location": "eu"}, 400, "vertex_location"),
     ],
 )
 def test_a_mistaken_create_is_refused_by_name(client, gateway, change, status, param):
@@ -170,6 +173,7 @@ def test_a_retry_of_create_gets_the_same_batch(client, gateway):
     assert other["error"]["code"] == "idempotency_key_reused"
     first, second = create({"x-stainless-retry-count": "0"}), create({"x-stainless-retry-count": "0"})
     assert first["id"] != second["id"] == create({"x-stainless-retry-count": "1"})["id"]
+    assert create({"x-stainless-retry-count": "1"}, metadata={"sample": "2"})["id"] != second["id"]
     for each in client.sdk.batches.list():
         client.ended(each)
 
@@ -220,6 +224,12 @@ def test_a_batch_kept_to_a_region_says_that_it_has_no_flex(serve, vertex):
     made = client.start(lines(1))
     assert made.notice.startswith("This batch runs at full price: Vertex AI has the flex tier only in global")
     client.ended(made)
+    assert vertex.last()["location"] == "eu"
+
+
+def test_a_line_can_keep_itself_to_a_region(client, vertex):
+    made = client.start(lines(1, vertex_location="eu"))
+    assert (client.ended(made).request_counts.completed, made.service_tier) == (1, "default")
     assert vertex.last()["location"] == "eu"
 
 

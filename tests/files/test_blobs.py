@@ -171,12 +171,12 @@ async def test_a_secret_wraps_new_keys(store, tmp_path):
 
 async def test_a_result_is_never_refused_but_counts(store, tmp_path):
     files = Files(store, Blobs(store, Folder(tmp_path)), FileSettings(quota_mb=1))
-    await files.require_room("ann", 2**20)
+    await files.quota("ann").require_room(2**20)
     blob = await files.blobs.write(source(DATA), time.time() + 60)
     file, operations = files.new("ann", blob, filename="out.jsonl", purpose="batch_output", expires_at=LATER)
     await store.batch(*operations)
     assert (await files.get("ann", file.id), await indexed(store)) == (file, {blob.name: LATER})
-    assert await failure(files.require_room("ann", 1)) == (400, "file_quota_exceeded")
+    assert await failure(files.quota("ann").require_room(1)) == (400, "file_quota_exceeded")
 
 
 async def test_a_bucket_that_refuses_is_an_outage_and_a_sweep_finishes_the_delete(store, storage):

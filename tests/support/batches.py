@@ -55,5 +55,5 @@ class BatchClient:
 
 
 def client_for(gateway, key="unused"):
-    sdk = openai.OpenAI(base_url=f"{gateway.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)
-    return BatchClient(sdk)
+    options = {"max_retries": 0, "http_client": gateway.http, "_strict_response_validation": True}
+    return BatchClient(openai.OpenAI(base_url=f"{gateway.url}/v1", api_key=key, **options))

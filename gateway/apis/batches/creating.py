@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from contextlib import suppress
 
 from adapters.batches.formats import FORMATS, FormatName
 from adapters.core import ApiError, invalid
@@ -11,6 +10,7 @@ from gateway.apis.batches.service import Batches
 from gateway.apis.batches.validation import Validation
 from gateway.billing.periods import DAY
 from gateway.files import Blob
+from gateway.files.blobs import WRITE_SECONDS
 from gateway.http import Request
 from gateway.jobs import new_id
 from gateway.store import Conflict, Get, Operation, Put
@@ -31,47 +31,43 @@ def draft(batches: Batches, request: Request, name: FormatName, endpoint: str, w
 
 async def create(batches: Batches, request: Request, batch: Batch, source: Blob) -> Batch:
     """If its file is not valid, it comes back failed, and is not stored yet."""
-    endpoint, files = batches.endpoints[batch.endpoint], batches.files
-    validation = Validation(request, batch, endpoint, batches.router, batches.pipeline, batches.settings.max_lines)
-    digest = await validation.run(files.blobs.read(source))
-    if batch.errors:
-        batch.outcome, batch.ended_at, batch.lines = "failed", time.time(), 0
-        return batch
-    repeats = _Repeats(batches, request, digest)
-    if earlier := await repeats.find():
-        return earlier
-    await batches.require_money(request)
-    batch.input = await files.blobs.copy(source, batch.kept_until)
-    quota, records = batches.quota(batch.caller), batches.records
-    try:
-        await quota.require_room(source.size)
-        operations = [*enlisted(batches, batch), *quota.add(batch.holding, batch.kept_until), records.add(batch.key)]
-        await records.batch(*operations, *repeats.marks(batch), expect=repeats.expected)
-    except Conflict:
-        await files.blobs.delete(batch.input)
-        earlier = await repeats.find()
-        assert earlier
-        return earlier
-    except ApiError as error:
-        if error.status != 503:  # Otherwise the batch may have been stored.
-            with suppress(ApiError):
-                await files.blobs.delete(batch.input)
-        raise
+    endpoint, most_lines = batches.endpoints[batch.endpoint], batches.settings.max_lines
+    async with batches.creations.turn(batch.caller):
+        validation = Validation(request, batch, endpoint, batches.router, batches.pipeline, most_lines)
+        digest = await validation.run(batches.files.blobs.read(source))
+        if batch.errors:
+            batch.outcome, batch.ended_at, batch.lines = "failed", time.time(), 0
+            return batch
+        repeats = _Repeats(batches, request, batch, digest)
+        batch = await repeats.find() or await _store(batches, request, batch, source, repeats)
+    request.reply_headers["x-gateway-task"] = batch.id
     return batch
 
 
-def enlisted(batches: Batches, batch: Batch) -> list[Operation]:
-    records = batches.records
-    return [records.write(batch), *(step for each in records.listings_of(batch) for step in each.add(batch.id))]
+async def _store(batches: Batches, request: Request, batch: Batch, source: Blob, repeats: "_Repeats") -> Batch:
+    records, blobs, quota = batches.records, batches.files.blobs, batches.files.quota(batch.caller)
+    await batches.require_money(request)
+    await quota.require_room(source.size)
+    batch.input = await blobs.copy(source, time.time() + WRITE_SECONDS)  # Unless the batch is stored, it is swept.
+    keeping = blobs.expiry(batch.input, batch.kept_until), *quota.add(batch.holding, batch.kept_until)
+    try:
+        await records.batch(*records.opening(batch), *keeping, *repeats.marks(batch), expect=repeats.expected)
+    except Conflict:
+        await blobs.delete(batch.input)
+        earlier = await repeats.find()
+        assert earlier
+        return earlier
+    return batch
 
 
 class _Repeats:
-    """A repeat has the same Idempotency-Key. With none, it has the same requests, and an SDK says that it retries."""
+    """A repeat has the same Idempotency-Key. With none, it asks for the same, and an SDK says that it retries."""
 
-    def __init__(self, batches: Batches, request: Request, digest: str) -> None:
+    def __init__(self, batches: Batches, request: Request, batch: Batch, digest: str) -> None:
         self._records, self._caller, self._digest = batches.records, request.caller.name, digest
         self._given = (request.header("idempotency-key") or "").strip()
-        name = hashlib.sha256(f"{request.user}\n{self._given or digest}".encode()).hexdigest()
+        asked = self._given or (digest, batch.input_file_id, batch.metadata, batch.window)
+        name = hashlib.sha256(f"{request.user}\n{asked}".encode()).hexdigest()
         self._key = f"batch-repeat:{self._caller}:{name}"
         self._is_repeat = bool(self._given) or request.header("x-stainless-retry-count") not in (None, "0")
         self.expected = {self._key: None} if self._is_repeat else {}

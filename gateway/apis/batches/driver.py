@@ -3,13 +3,13 @@
 import asyncio
 import math
 import os
+import random
 import time
 from collections import Counter
-from functools import partial
 
 from adapters.core import ApiError
 from gateway.apis.batches.ending import decide, end
-from gateway.apis.batches.records import Batch
+from gateway.apis.batches.records import QUEUED, Batch
 from gateway.apis.batches.results import Results
 from gateway.apis.batches.run import BatchRun
 from gateway.apis.batches.service import Batches
@@ -18,18 +18,21 @@ from gateway.auth.refusal import Refusal
 from gateway.jobs import Ended, Schedule
 from gateway.telemetry.outcome import code_of
 
+MOST_RUNS = 32
+"""On one worker. Half of them are kept for callers who have none."""
 MOST_PER_CALLER = 4
-"""On one worker. A caller's other batches wait for these."""
 POLLS_PER_PAUSE = 2
+LOOKS_PER_POLL = 8
+"""At one caller's waiting batches, however many they are."""
 MEMORY_SHARE = 1 / 16
 """Of `limits.in_flight_mb`, for the lines of all batches."""
 LAST_WRITE_SECONDS = 2
-QUEUED = "queued"
 
 
 class BatchDriver:
     noun = "batch"
-    most_at_once = 32
+    most_at_once = MOST_RUNS + 16
+    """The rest are for those that wait, which must still end when they are cancelled or expire."""
 
     def __init__(self, batches: Batches) -> None:
         self.schedule: Schedule = batches.records
@@ -56,12 +59,17 @@ class BatchDriver:
                 elif batch.unanswered:
                     decide(batch, "failed", obstacle)
         if not _is_over(batch):
-            await records.save(batch)
-            return POLLS_PER_PAUSE * self._settings.tasks.poll_seconds
+            await records.save_if_changed(batch)
+            return await self._pause(batch)
         if batch.outcome is None:
             decide(batch, ("cancelled" if batch.cancelling_at else "expired") if batch.unanswered else "completed")
-        await self._take_over(batch, results)
-        await end(self._batches, batch, results)
+        try:
+            await self._take_over(batch, results)
+            await end(self._batches, batch, results)
+        except ApiError as obstacle:
+            batch.waiting_for = code_of(obstacle)
+            await records.save_if_changed(batch)
+            raise
         return Ended(batch.stored)
 
     async def stop(self) -> None:
@@ -73,6 +81,12 @@ class BatchDriver:
     async def close(self) -> None:
         """Nothing is left open."""
 
+    async def _pause(self, batch: Batch) -> float:
+        poll = self._settings.tasks.poll_seconds
+        rivals = 0 if self._lifecycle.load.is_draining else await self._batches.records.count_unfinished(batch.caller)
+        turn = poll * rivals / LOOKS_PER_POLL * random.uniform(0.5, 1.5)
+        return max(POLLS_PER_PAUSE * poll, min(turn, batch.expires_at - time.time()))
+
     async def _take_over(self, batch: Batch, results: Results) -> None:
         batch.runner = os.urandom(8).hex()
         await self._batches.records.save(batch)
@@ -81,9 +95,10 @@ class BatchDriver:
     async def _run(self, batch: Batch, results: Results) -> None:
         """Raises whatever stops it early."""
         caller = self._lifecycle.keyring.for_batch(batch.caller)
-        if self._runs_of[caller.name] >= MOST_PER_CALLER:
-            raise ApiError(503, "The caller's other batches are running.", QUEUED)
-        run = BatchRun(self._batches, batch, results, partial(self._share, caller.name, _most_lines(caller)))
+        own = self._runs_of[caller.name]
+        if own >= MOST_PER_CALLER or len(self._runs) >= (MOST_RUNS / 2 if own else MOST_RUNS):
+            raise ApiError(503, "Other batches are running.", QUEUED)
+        run = BatchRun(self._batches, batch, results, caller, self._share)
         self._runs[run] = asyncio.get_running_loop().create_future()
         self._runs_of[caller.name] += 1
         try:
@@ -98,11 +113,12 @@ class BatchDriver:
         if run.obstacle:
             raise run.obstacle
 
-    def _share(self, caller: str, most_lines: float) -> tuple[float, float]:
+    def _share(self, caller: Caller) -> tuple[float, float]:
         """Lines and bytes: alike for each caller, and then for each of its batches."""
-        limits, own = self._settings.limits, self._runs_of[caller]
+        limits, own = self._settings.limits, self._runs_of[caller.name]
         lines = min(self._settings.batches.concurrency, limits.requests_in_flight / 4) / len(self._runs_of)
-        return min(lines, most_lines) / own, limits.in_flight_mb * 2**20 * MEMORY_SHARE / len(self._runs_of) / own
+        memory = limits.in_flight_mb * 2**20 * MEMORY_SHARE / len(self._runs_of)
+        return min(lines, _most_lines(caller) if caller.is_rationed else lines) / own, memory / own
 
 
 def _is_over(batch: Batch) -> bool:

@@ -1,5 +1,8 @@
 """One try at one line of a batch. It leads the life of any other request, with no connection."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from starlette.types import Message
 
 from adapters.batches.formats import CustomId
@@ -16,6 +19,8 @@ _STREAMING = ("stream", "stream_options", "partial_images")
 class Line(Request):
     is_background = True
     custom_id: CustomId | None = None
+    fetched = 0
+    """The memory that it held besides its body when it was answered, such as that of its media."""
 
     def __init__(self, batches: Batches, batch: Batch, raw: bytes = b"") -> None:
         self._lifecycle, self._endpoint = batches.lifecycle, batches.endpoints[batch.endpoint]
@@ -24,6 +29,17 @@ class Line(Request):
         super().__init__(self._endpoint, scope, _no_message, self._lifecycle.load, self._lifecycle.limiter)
         self.user, self.reply_headers["x-gateway-task"] = batch.user, batch.id
         self._batch, self._raw, self._reply = batch, raw, list[bytes]()
+
+    @classmethod
+    @contextmanager
+    def reader(cls, batches: Batches, batch: Batch) -> Iterator["Line"]:
+        """One that only reads lines."""
+        line = cls(batches, batch)
+        line.has_client = False  # So it is not shed. It holds one line at a time.
+        try:
+            yield line
+        finally:
+            line.load.leave(line)
 
     @property
     def may_be_billed(self) -> bool:
@@ -53,6 +69,7 @@ class Line(Request):
         """It has no client that could leave."""
 
     async def _collect(self, message: Message) -> None:
+        self.fetched = self.held - self._body_held
         self._reply.append(message.get("body", b""))
 
 

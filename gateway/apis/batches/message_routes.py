@@ -19,11 +19,12 @@ from gateway.apis.batches.service import Batches
 from gateway.apis.batches.shapes import MessageBatch, MessageBatchRequest, as_anthropic
 from gateway.billing.periods import DAY
 from gateway.files import File
-from gateway.files.blobs import WRITE_SECONDS
+from gateway.files.blobs import WORKING_BYTES, WRITE_SECONDS
 from gateway.files.records import Description
 from gateway.http import Current, Download, Endpoint, Request, Response, json_response
-from gateway.http.body import SizeLimit
+from gateway.http.body import SizeLimit, TimeLimit
 from gateway.http.shapes import Page
+from gateway.settings.files import FileSettings
 
 _ALL, _ONE = "/v1/messages/batches", "/v1/messages/batches/{id}"
 _RESULTS_TYPE = "application/x-jsonl"
@@ -48,7 +49,7 @@ class MessageBatchesApi:
         """Run many Messages requests, with any chat models."""
         batches, files, caller = self.batches, self.batches.files, request.caller.name
         describe = partial(Description, "requests.jsonl", "batch", time.time() + 2 * WRITE_SECONDS)
-        async with aclosing(_as_lines(request, SizeLimit(files.settings.file_mb, "files.file_mb"))) as lines:
+        async with aclosing(_as_lines(request, files.settings)) as lines:
             file = await files.upload(caller, lines, 0, describe)
         try:
             batch = draft(batches, request, "anthropic", "/v1/messages", "24h", DAY)
@@ -91,6 +92,7 @@ class MessageBatchesApi:
             raise ApiError(410, batch.errors[-1]["message"], batch.errors[-1]["code"])
         files = [await self.batches.files.get(batch.caller, each) for each in ids]
         size = sum(file.blob.size for file in files)
+        request.load.hold(request, min(2 * size, WORKING_BYTES))
         request.watch()
         return Download(self._joined(files), {"content-type": _RESULTS_TYPE, "content-length": str(size)})
 
@@ -116,10 +118,13 @@ class MessageBatchesApi:
                     yield chunk
 
 
-async def _as_lines(request: Request, limit: SizeLimit) -> AsyncGenerator[bytes]:
-    requests = InlineRequests()
-    async with aclosing(request.pieces(limit)) as pieces:
+async def _as_lines(request: Request, settings: FileSettings) -> AsyncGenerator[bytes]:
+    """The body has the limits of an upload."""
+    requests, limit = InlineRequests(), SizeLimit(settings.file_mb, "files.file_mb")
+    allowed = TimeLimit(settings.upload_seconds, "files.upload_seconds")
+    async with aclosing(request.pieces(limit, within=allowed)) as pieces:
         async for piece in pieces:
+            request.load.hold(request, min(2 * len(piece), WORKING_BYTES - request.held))
             await request.load.take_turn(request)
             yield requests.feed(piece)
     requests.close()

@@ -29,7 +29,8 @@ class Patience:
         is_certainly_refused = error.status in _BUSY or was_refused(error)
         if error.headers.get("x-should-retry") == "false" and not (error.code == DAILY_QUOTA or _is_outage(error)):
             return False
-        if line.total:
+        # A refusal drops the line's other calls, which are booked as estimates even in an outage.
+        if line.reply_usage or (line.total and not is_certainly_refused):
             self._strikes += MOST_STRIKES // 2
         elif is_certainly_refused:
             self._since = time.monotonic()

@@ -1,5 +1,6 @@
 """The requests in a batch's file."""
 
+import asyncio
 import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -20,6 +21,7 @@ async def lines_in(chunks: AsyncGenerator[bytes], splitter: LineSplitter) -> Asy
         async for chunk in chunks:
             for line in splitter.feed(chunk):
                 yield line
+            await asyncio.sleep(0)  # Lines that are blank or done are passed over with no other pause.
     for line in splitter.close():
         yield line
 

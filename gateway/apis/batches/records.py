@@ -13,19 +13,24 @@ from gateway.billing.periods import DAY
 from gateway.files import Blob
 from gateway.files.quota import Holding
 from gateway.jobs import Listing, Schedule
-from gateway.store import Conflict, Get, Operation, Put, Store
+from gateway.store import Conflict, Count, Delete, Get, Index, Operation, Put, Range, Store, Unindex
 
 FORMAT = 1
 LONGEST_WINDOW = 7 * DAY
 KEPT_SECONDS = 30 * DAY
 """From the end of its window."""
+LONGEST_LIFE = LONGEST_WINDOW + KEPT_SECONDS
+MOST_INVALID = 100
+"""For each caller. They cost nothing to make, and no quota counts them."""
 RETRY_SECONDS = 0.2
+QUEUED = "queued"
+"""What a batch is `waiting_for` when others have all the places."""
 Outcome = Literal["completed", "failed", "expired", "cancelled"]
 
 
 @dataclass(slots=True)
 class Totals:
-    """Of the lines that have ended."""
+    """The lines that have ended, and the usage of every try."""
 
     succeeded: int = 0
     failed: int = 0
@@ -149,13 +154,36 @@ class BatchRecords(Schedule):
 
     def listing(self, caller: str, *, only_messages: bool = False) -> Listing:
         name = "message-batches" if only_messages else "batches"
-        return Listing(self, f"{name}:{caller}", key_of(caller, ""), LONGEST_WINDOW + KEPT_SECONDS)
+        return Listing(self, f"{name}:{caller}", key_of(caller, ""), LONGEST_LIFE)
 
     def listings_of(self, batch: Batch) -> list[Listing]:
         return [self.listing(batch.caller, only_messages=each) for each in {False, batch.format_name == "anthropic"}]
 
     def write(self, batch: Batch) -> Put:
         return Put(batch.key, b"%d %b" % (FORMAT, orjson.dumps(batch)), batch.ttl())
+
+    def opening(self, batch: Batch) -> list[Operation]:
+        """Operations that store a valid batch, and make it due."""
+        unfinished = Index(_unfinished_key(batch.caller), batch.id, batch.kept_until, LONGEST_LIFE)
+        return [*self._listed(batch), unfinished, self.add(batch.key)]
+
+    def closing(self, batch: Batch) -> Operation:
+        return Unindex(_unfinished_key(batch.caller), batch.id)
+
+    async def count_unfinished(self, caller: str) -> int:
+        return int((await self.batch(Count(_unfinished_key(caller), low=time.time())))[0])
+
+    async def keep_invalid(self, batch: Batch) -> None:
+        """In place of its caller's oldest, if it has too many."""
+        key, listing = f"batches-invalid:{batch.caller}", self.listing(batch.caller)
+        entry = Index(key, batch.id, batch.created_at, LONGEST_LIFE)
+        *_, newest_first = await self.batch(*self._listed(batch), entry, Range(key, reverse=True))
+        for old, _ in newest_first[MOST_INVALID:]:
+            await self.batch(Delete(key_of(batch.caller, old)), Unindex(key, old), listing.remove(old))
+
+    async def save_if_changed(self, batch: Batch) -> None:
+        if self.write(batch).value != batch.stored:
+            await self.save(batch)
 
     async def save(self, batch: Batch, *operations: Operation) -> None:
         """It waits out an outage of the store. Raises Conflict, and does nothing, if another run has the batch."""
@@ -175,11 +203,14 @@ class BatchRecords(Schedule):
     async def cancel(self, batch: Batch) -> None:
         if batch.cancelling_at is None:
             batch._cancel_asked_at = time.time()
-            await self.batch(Put(cancel_key(batch), b"%f" % batch._cancel_asked_at, batch.ttl()))
+            await self.batch(Put(cancel_key(batch), b"%f" % batch._cancel_asked_at, batch.ttl()), self.add(batch.key))
 
     async def look_for_cancels(self, *batches: Batch) -> None:
         for batch, mark in zip(batches, await self.batch(*(Get(cancel_key(each)) for each in batches)), strict=True):
             batch._cancel_asked_at = float(mark) if mark else None
+
+    def _listed(self, batch: Batch) -> list[Operation]:
+        return [self.write(batch), *(step for each in self.listings_of(batch) for step in each.add(batch.id))]
 
     async def _decoded(self, stored: list[bytes]) -> list[Batch]:
         batches = [*map(_decode, stored)]
@@ -193,6 +224,10 @@ def key_of(caller: str, batch_id: str) -> str:
 
 def cancel_key(batch: Batch) -> str:
     return f"batch-cancel:{batch.id}"
+
+
+def _unfinished_key(caller: str) -> str:
+    return f"batches-unfinished:{caller}"
 
 
 def _decode(raw: bytes) -> Batch:

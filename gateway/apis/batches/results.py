@@ -1,18 +1,20 @@
 """A running batch's results, kept so that a crash loses none.
 
 Each group of results goes into the store, sealed, in one step with the batch's counts. Every few megabytes they move
-on into blobs. At the end, the blobs are joined into the two files.
+on into blobs, where a large group goes at once. At the end, the blobs are joined into the two files.
 """
 
+import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 import orjson
 
+from adapters.core import ApiError
 from gateway.apis.batches.records import Batch, BatchRecords
-from gateway.context import Charge
+from gateway.billing.periods import DAY
 from gateway.files import Blob, Blobs
 from gateway.store import Delete, Get, Index, Operation, Put, Range
 
@@ -26,8 +28,6 @@ class Result(NamedTuple):
     line: bytes
     has_succeeded: bool
     is_flex: bool
-    charge: Charge | None
-    """Of all its tries."""
 
 
 class _Group(NamedTuple):
@@ -60,29 +60,31 @@ class Results:
             totals.succeeded += result.has_succeeded
             totals.failed += not result.has_succeeded
             totals.full_price += result.has_succeeded and not result.is_flex
-            if result.charge:
-                totals.add(result.charge.usage, result.charge.cost)
-        positions = [result.position for result in results]
-        succeeded = [result.line for result in results if result.has_succeeded]
-        failed = [result.line for result in results if not result.has_succeeded]
-        header = orjson.dumps([positions, sum(map(len, succeeded))], option=orjson.OPT_APPEND_NEWLINE)
-        sealed = self._blobs.seal(self._secret, b"".join([header, *succeeded, *failed]))
+        group = _Group(
+            [result.position for result in results],
+            b"".join([result.line for result in results if result.has_succeeded]),
+            b"".join([result.line for result in results if not result.has_succeeded]),
+        )
+        self._mark(group.positions)
+        if len(group.succeeded) + len(group.failed) >= SPOOL_BYTES:
+            with suppress(ApiError):  # They are paid for, so the store takes them if the place for files does not.
+                return await self.empty_spool(group)
+        header = orjson.dumps([group.positions, len(group.succeeded)], option=orjson.OPT_APPEND_NEWLINE)
+        sealed = self._blobs.seal(self._secret, b"".join([header, group.succeeded, group.failed]))
         put = Put(self._spool_key(batch.spooled), sealed, batch.ttl())
         batch.spooled, batch.spooled_bytes = batch.spooled + 1, batch.spooled_bytes + len(sealed)
-        await self._records.save(batch, put)
-        self._mark(positions)
+        return await self._records.save(batch, put)
 
-    async def empty_spool(self) -> None:
-        batch, groups = self._batch, await self._spool()
+    async def empty_spool(self, *unspooled: _Group) -> None:
+        batch, groups = self._batch, [*await self._spool(), *unspooled]
         operations: list[Operation] = [Delete(self._spool_key(number)) for number in range(batch.spooled)]
         operations.append(Put(self._done_key, zlib.compress(self.is_done, 1), batch.ttl()))
         for has_succeeded in (True, False):
             if any(pieces := [group.succeeded if has_succeeded else group.failed for group in groups]):
-                blob = await self._blobs.write(_each(pieces), batch.kept_until)
-                place = batch.lines - batch.unanswered
-                operations.append(
-                    Index(self._parts_key(has_succeeded), orjson.dumps(blob).decode(), place, batch.ttl())
-                )
+                blob = await self._blobs.write(_each(pieces), time.time() + DAY)  # Unless it is listed, it is swept.
+                part, place = orjson.dumps(blob).decode(), batch.lines - batch.unanswered
+                operations.append(Index(self._parts_key(has_succeeded), part, place, batch.ttl()))
+                operations.append(self._blobs.expiry(blob, batch.kept_until))
         batch.spooled = batch.spooled_bytes = 0
         await self._records.save(batch, *operations)
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from fastapi import Query
 
-from adapters.batches.formats import plain_path
+from adapters.batches.formats import FORMATS, plain_path
 from adapters.core import ApiError, invalid, validate
-from gateway.apis.batches.creating import create, draft, enlisted
+from gateway.apis.batches.creating import create, draft
 from gateway.apis.batches.records import LONGEST_WINDOW
 from gateway.apis.batches.service import Batches
 from gateway.apis.batches.shapes import BatchObject, BatchRequest, as_openai
@@ -35,7 +35,8 @@ class BatchesApi:
 
         The file is checked before this answers. If it is not valid, the batch has `failed`, and `errors` has the lines.
         """
-        batches, asked = self.batches, validate(BatchRequest, await request.json())
+        FORMATS["openai"].refuse_protections(body := await request.json())
+        batches, asked = self.batches, validate(BatchRequest, body)
         if (endpoint := plain_path(asked["endpoint"])) not in batches.endpoints:
             raise invalid(f"'endpoint' is one of {', '.join(batches.endpoints)}.", "endpoint", "invalid_value")
         file = await batches.files.get(request.caller.name, asked["input_file_id"].strip(), "input_file_id")
@@ -46,7 +47,7 @@ class BatchesApi:
             batch.output_seconds = min(expiry["seconds"], batch.output_seconds)
         batch = await create(batches, request, batch, file.blob)
         if not batch.input:
-            await batches.records.batch(*enlisted(batches, batch))
+            await batches.records.keep_invalid(batch)
         return json_response(as_openai(batch))
 
     async def list_batches(

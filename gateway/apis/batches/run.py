@@ -10,6 +10,7 @@ from typing import Any
 
 from adapters.core import ApiError
 from adapters.planning.recovery import FLEX
+from gateway.apis.batches.footprint import foreseen_bytes
 from gateway.apis.batches.line import Line
 from gateway.apis.batches.patience import Patience
 from gateway.apis.batches.reading import lines_left
@@ -17,10 +18,11 @@ from gateway.apis.batches.records import Batch
 from gateway.apis.batches.results import SPOOL_BYTES, Result, Results
 from gateway.apis.batches.service import Batches
 from gateway.apis.batches.window import Window
+from gateway.auth.callers import Caller
 from gateway.auth.refusal import Refusal
 from gateway.billing.budgets import SPENT
 from gateway.concurrency.lull import lull
-from gateway.context import Charge, RequestContext
+from gateway.context import RequestContext
 from gateway.store import StoreError
 from gateway.telemetry.outcome import code_of
 
@@ -30,23 +32,22 @@ LAST_CALLS_SECONDS = 600
 """Once it stops, the calls that are with Vertex have this long to end. They are paid for."""
 LINES_AT_A_TIME = 16
 """Then other requests get their turn."""
-FIRST_IMAGE_BYTES = 2 * 1024 * 1024
 STOPPED = "batch_stopped"
+Share = Callable[[Caller], tuple[float, float]]
 
 
 class BatchRun:
-    def __init__(
-        self, batches: Batches, batch: Batch, results: Results, share: Callable[[], tuple[float, float]]
-    ) -> None:
+    def __init__(self, batches: Batches, batch: Batch, results: Results, caller: Caller, share: Share) -> None:
         self.obstacle: BaseException | None = None
         """What has stopped it, other than a cancel, the end of its window or that of this process."""
         self._batches, self._batch, self._results, self._lifecycle = batches, batch, results, batches.lifecycle
-        first_result = FIRST_IMAGE_BYTES if batches.endpoints[batch.endpoint].batches == "image" else 0
-        self._window = Window(share, first_result, self._lifecycle.settings.retries.backoff_seconds)
+        self._caller = caller
+        """As it was for the latest try, since its limits may change."""
+        self._window = Window(lambda: share(self._caller), self._lifecycle.settings.retries.backoff_seconds)
         self._workers: dict[asyncio.Task[None], Line | None] = {}
         """The task that reads the file, and one for each open line, with its try if it has one running."""
         self._unsaved: list[tuple[Result, int]] = []
-        """With the size of each one's request."""
+        """With the size that each has in the window."""
         self._has_news = asyncio.Event()
         self._stopped_at: float | None = None
 
@@ -105,25 +106,25 @@ class BatchRun:
         async with aclosing(lines_left(self._batches.files.blobs, self._batch, self._results.is_done)) as lines:
             count = 0
             async for position, raw in lines:
-                await self._window.admit(len(raw))
-                self._start(self._work(position, raw))
+                foreseen = await foreseen_bytes(self._batches, self._batch, raw)
+                await self._window.admit(len(raw) + foreseen)
+                self._start(self._work(position, raw, foreseen))
                 if (count := count + 1) % LINES_AT_A_TIME == 0:
                     await lull()
 
-    async def _work(self, position: int, raw: bytes) -> None:
+    async def _work(self, position: int, raw: bytes, foreseen: int) -> None:
         """The line keeps its place in the window until its result is saved."""
         batch, window, task = self._batch, self._window, asyncio.current_task()
         assert task
         patience = Patience(window.successes)
-        charge: Charge | None = None
         while not (self._stopped_at or self._lifecycle.load.is_draining):
             line = self._workers[task] = Line(self._batches, batch, raw)
-            line.caller = self._lifecycle.keyring.for_batch(batch.caller)
+            line.caller = self._caller = self._lifecycle.keyring.for_batch(batch.caller)
             written, error = await line.run(), line.error
             if line.total:
-                charge = charge + line.total if charge else line.total
+                batch.totals.add(line.total.usage, line.total.cost)
             if error is None:
-                window.note_success(len(written))
+                window.note_success(len(written) + line.fetched - foreseen)
                 batch.waiting_for = None
             else:
                 await self._raise_if_fatal(line, error)
@@ -136,7 +137,7 @@ class BatchRun:
                     await window.enter()
                     continue
             is_flex = bool(line.usage and line.usage.tier == FLEX)
-            self._unsaved.append((Result(position, written, error is None, is_flex, charge), len(raw)))
+            self._unsaved.append((Result(position, written, error is None, is_flex), len(raw) + foreseen))
             return
         self.stop()
 
@@ -150,10 +151,8 @@ class BatchRun:
             await self._batches.require_money(context)
 
     async def _save(self) -> None:
-        batch, records = self._batch, self._batches.records
-        if not self._unsaved and records.write(batch).value != batch.stored:
-            await records.save(batch)
         if not self._unsaved:
+            await self._batches.records.save_if_changed(self._batch)
             return
         count = 1 + bisect([*accumulate(len(result.line) for result, _ in self._unsaved)], SPOOL_BYTES)
         group, self._unsaved = self._unsaved[:count], self._unsaved[count:]

@@ -7,7 +7,7 @@ from gateway.apis.batches.records import Batch, BatchRecords, cancel_key
 from gateway.billing.budgets import SPENT
 from gateway.context import RequestContext
 from gateway.files import Files
-from gateway.files.quota import Quota
+from gateway.guard.queues import CallerQueues
 from gateway.http import Endpoint
 from gateway.http.lifecycle import Lifecycle
 from gateway.routing.router import Router
@@ -19,13 +19,11 @@ class Batches:
         self, store: Store, files: Files, router: Router, lifecycle: Lifecycle, endpoints: Sequence[Endpoint]
     ) -> None:
         self.files, self.router, self.lifecycle, self.pipeline = files, router, lifecycle, lifecycle.pipeline
-        self._store = store
         self.settings = lifecycle.settings.batches
         self.records = BatchRecords(store, lifecycle.settings.tasks.lease_seconds)
         self.endpoints = {each.path: each for each in endpoints if each.batches}
-
-    def quota(self, caller: str) -> Quota:
-        return Quota(self._store, self.files.settings, caller)
+        self.creations = CallerQueues()
+        """To check a file takes time and memory that no limit of a caller's counts."""
 
     async def require_money(self, context: RequestContext) -> None:
         """Raises if a budget that all of a batch's lines share is spent. Each line may name an end user of its own."""

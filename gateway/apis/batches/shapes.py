@@ -7,12 +7,11 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from adapters.core import Json
-from gateway.apis.batches.driver import QUEUED
-from gateway.apis.batches.records import Batch
+from gateway.apis.batches.records import QUEUED, Batch
 from gateway.billing.periods import DAY, timestamp
 
 _WAITS = {
-    QUEUED: "It is waiting for this key's other batches.",
+    QUEUED: "It is waiting for other batches to end.",
     "rate_limit_exceeded": "It is keeping to half of this key's rate limit.",
     "concurrency_limit_exceeded": "It is keeping to half of this key's concurrency.",
     "invalid_api_key": "It is paused, as the key that made it is not valid now.",

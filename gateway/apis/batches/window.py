@@ -18,10 +18,12 @@ class Window:
     So in an outage, or at a rate limit, one line tries for all.
     """
 
-    def __init__(self, share: Callable[[], tuple[float, float]], result_bytes: float, least_pause: float) -> None:
+    def __init__(self, share: Callable[[], tuple[float, float]], least_pause: float) -> None:
         """`share` gives the most lines, and the most bytes of memory, that the batch may have now."""
         self.successes = 0
-        self._share, self._result_bytes, self._least_pause = share, result_bytes, least_pause
+        self._share, self._least_pause = share, least_pause
+        self._unforeseen = 0.0
+        """The bytes that recent lines took beyond their stated size, for their results and media."""
         self._size: float = FIRST_SIZE
         self._open = self._lines = self._bytes = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
@@ -50,10 +52,10 @@ class Window:
         self._open -= 1
         self._let_in()
 
-    def note_success(self, result_bytes: int) -> None:
+    def note_success(self, unforeseen_bytes: int) -> None:
         self.successes += 1
         self._size, self._failing_since = self._size + 1, None
-        self._result_bytes = max(self._result_bytes * 0.9, result_bytes)
+        self._unforeseen = max(self._unforeseen * 0.9, unforeseen_bytes)
 
     def note_failure(self, started: float) -> float:
         """Of a try that started then. Gives the seconds to pause, which grow with the time since the last success."""
@@ -65,7 +67,7 @@ class Window:
 
     def _has_room(self, size: int) -> bool:
         most_lines, most_bytes = self._share()
-        memory = COPIES * (self._bytes + size + (self._lines + 1) * self._result_bytes)
+        memory = COPIES * (self._bytes + size + (self._lines + 1) * self._unforeseen)
         return self._lines < most_lines and memory <= most_bytes
 
     def _let_in(self) -> None:

@@ -9,11 +9,12 @@ from typing_extensions import TypedDict
 from adapters.core import Json
 from adapters.core.media_types import UNKNOWN
 from gateway.files import File
+from gateway.files.records import FILE_ID
 from gateway.http.query import TypedQuery
 
 MOST_LISTED = 10_000
 Lifetime = Annotated[int, Field(ge=3600, le=10**10)]
-FileId = Annotated[str, Field(pattern=r"^file-[0-9a-f]{32}$")]
+FileId = Annotated[str, Field(pattern=f"^{FILE_ID}$")]
 
 
 class ExpiresAfter(TypedDict, total=False):
