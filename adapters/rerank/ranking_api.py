@@ -26,6 +26,11 @@ def usage_of(body: Json) -> Usage:
     return Usage(rerank_queries=math.ceil(len(body["records"]) / RECORDS_PER_QUERY))
 
 
+def billed_records(count: int) -> int:
+    """A call's records, rounded up to whole queries."""
+    return math.ceil(count / RECORDS_PER_QUERY) * RECORDS_PER_QUERY
+
+
 def read_scores(reply: bytes, count: int) -> Scores:
     """Google's order is kept, as it may part scores that are the same once rounded."""
     records = [record for payload in read_payloads(reply, exact=False) for record in objects(payload.get("records"))]

@@ -58,6 +58,41 @@ def test_a_request_must_fit_the_budget_whole(serve, vertex):
     assert budget(gateway) == (0.014, 0)
 
 
+def test_requests_that_compete_for_a_budget_are_each_served_whole_or_not_at_all(serve, vertex):
+    gateway = serve(keys=keys(ann={"daily_budget_usd": 0.075}))
+    vertex.script({"status": 429, "times": 2}, {"stall": 0.2, "times": None})
+    with ThreadPoolExecutor(8) as pool:
+        replies = [*pool.map(lambda count: rerank(gateway, numbered(count), key("ann")), [5001, 1001] * 4)]
+    served = [reply for reply in replies if reply.is_success]
+    assert {code(reply) for reply in replies if reply not in served} == {"insufficient_quota"}
+    units = sum(reply.json()["meta"]["billed_units"]["search_units"] for reply in served)
+    assert units == sum(call["usage"]["queries"] for call in vertex.requests() if "usage" in call) > 0
+    assert budget(gateway) == (pytest.approx(units / 1000), 0)
+
+
+@pytest.mark.parametrize(("dollars", "status", "spent"), [(0.0305, 200, 0.03), (0.0205, 429, 0.02)])
+def test_a_call_that_is_paid_for_twice_needs_more_of_the_budget(serve, vertex, dollars, status, spent):
+    gateway = serve(keys=keys(ann={"daily_budget_usd": dollars}))
+    vertex.script({"raw": {"body": "{}"}})
+    reply = rerank(gateway, numbered(2000), key("ann"))
+    assert reply.status_code == status
+    assert reply.is_success or code(reply) == "insufficient_quota"
+    assert budget(gateway) == (spent, 0)
+
+
+def test_a_request_of_several_calls_that_its_client_leaves_holds_nothing(serve, vertex):
+    gateway = serve(keys=keys(ann={"daily_budget_usd": 1}))
+    vertex.script({"stall": 30, "times": None})
+    with pytest.raises(httpx.ReadTimeout):
+        gateway.http.post("/v1/rerank", json={"query": "a", "documents": numbered(5000)}, headers=key("ann"), timeout=1)
+    wait_until(lambda: budget(gateway) == (0.04, 0))
+
+
+def test_small_calls_are_each_rounded_up_in_the_price_of_a_request(serve, vertex):
+    gateway = serve(keys=keys(ann={"daily_budget_usd": 0.0035}), profiles={RANKER: {"rerank_batch": 150}})
+    assert (code(rerank(gateway, numbered(300), key("ann"))), vertex.requests()) == ("insufficient_quota", [])
+
+
 def test_a_call_that_its_client_leaves_is_paid_for(serve, vertex):
     gateway = serve(keys=keys(ann={"daily_budget_usd": 1}))
     vertex.script({"stall": 30})
@@ -97,6 +132,14 @@ def test_failover_to_another_project_and_to_another_ranker(serve, vertex):
     vertex.script({"model": RANKER, "status": 503, "times": None})
     assert rerank(gateway, numbered(1001), model="best").status_code == 503
     assert {call["model"] for call in vertex.requests()} == {RANKER}, "two models' scores must not be merged"
+
+
+def test_a_fallback_that_reads_less_says_so(serve, vertex):
+    gateway = serve(models={RANKER: {"fallbacks": ["semantic-ranker-default-003"]}})
+    vertex.script({"model": RANKER, "status": 503, "times": None})
+    reply = rerank(gateway, ["word " * 500])
+    assert reply.headers["x-gateway-adjusted"] == "documents"
+    assert "default-003 reads only the first 512 tokens" in reply.json()["meta"]["warnings"][0]
 
 
 def test_only_a_ranker_stands_in_for_a_ranker():

@@ -1,11 +1,14 @@
 """Rerank, as Cohere and Jina serve it, on Google's ranking API."""
 
 import sys
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
+from adapters.catalog import Model
 from adapters.core import Json, dumps, flatten, invalid
 from adapters.rerank.documents import Documents
+from adapters.rerank.ranking_api import Scores, billed_records
 from adapters.rerank.reply import RerankReply, meta_of, results_of
 from adapters.rerank.request import DEFAULT_MODEL, RerankRequest, labels_of, read_request
 from gateway.apis.rerank.calls import RankCall
@@ -13,6 +16,7 @@ from gateway.concurrency import parallel
 from gateway.context import RequestContext
 from gateway.http import Current, Endpoint, JsonBytes, Request, Response
 from gateway.pipeline import Pipeline, Work
+from gateway.pipeline.prepaid import prepaid
 from gateway.routing.router import Route, Router, model_name
 
 CALLS_AT_ONCE = 4
@@ -53,10 +57,7 @@ class RerankApi:
         self.pipeline.authorise(context, route, RankCall.kinds)  # Before its window is used, and even for no call.
         route = self.router.within(route, body)
         request, adjustments = read_request(body, route.defaults, route.model.id)
-        documents = Documents(request, route.model)
-        for index, document in enumerate(request["documents"]):
-            await self.pipeline.load.take_turn(context)
-            documents.add(index, document)
+        documents = await self._read_documents(context, request, route.model)
         self.pipeline.load.hold(context, sum(map(sys.getsizeof, documents.indexes)))  # They may all be copies.
         context.adjustments = adjustments | documents.adjustments()
 
@@ -75,13 +76,14 @@ class RerankApi:
     async def _serve(self, request: Request, *, return_documents: bool) -> Response:
         work = await self.open(request, await request.json())
         work.request.setdefault("return_documents", return_documents)
-        await self._admit(request, work)
-        ranked = await parallel.each(partial(self.pipeline.complete, request, work.route), work.calls, CALLS_AT_ONCE)
+        ranked = await self._rank(request, work)
         scores = [(call.texts[at], score) for call, some in zip(work.calls, ranked, strict=True) for at, score in some]
-        served = request.target
+        fallback = request.target.model if request.target and work.route.is_fallback(request.target) else None
+        if fallback and fallback.profile.context_window != work.route.model.profile.context_window:
+            request.adjustments |= (await self._read_documents(request, work.request, fallback)).adjustments()
         reply: RerankReply = {
             "id": request.id,
-            "model": served.model.id if served and work.route.is_fallback(served) else work.route.name,
+            "model": fallback.id if fallback else work.route.name,
             "results": results_of(work.request, work.documents, scores),
             "meta": meta_of(request.reply_usage.rerank_queries if request.reply_usage else 0, request.adjustments),
             "usage": {"total_tokens": 0},
@@ -91,13 +93,23 @@ class RerankApi:
         self.pipeline.load.hold(request, len(written))
         return JsonBytes(written)
 
-    async def _admit(self, context: RequestContext, work: Ranking) -> None:
+    async def _rank(self, context: RequestContext, work: Ranking) -> list[Scores]:
         """Several calls must fit the budget together, or some would be paid for and the request still refused."""
         if not work.calls:
             await self.pipeline.admit(context)
-        elif len(work.calls) > 1 and context.caller.has_budgets:
-            same_price = RankCall("", [""] * len(work.documents.indexes), {})
-            self.pipeline.payments.release(await self.pipeline.reserve(context, work.route, same_price))
+        paying: AbstractAsyncContextManager[Pipeline] = nullcontext(self.pipeline)
+        if len(work.calls) > 1 and context.caller.has_budgets:
+            same_price = RankCall("", [""] * sum(billed_records(len(call.texts)) for call in work.calls), {})
+            paying = prepaid(self.pipeline, context, work.route, same_price)
+        async with paying as pipeline:
+            return await parallel.each(partial(pipeline.complete, context, work.route), work.calls, CALLS_AT_ONCE)
+
+    async def _read_documents(self, context: RequestContext, request: RerankRequest, model: Model) -> Documents:
+        documents = Documents(request, model)
+        for index, document in enumerate(request["documents"]):
+            await self.pipeline.load.take_turn(context)
+            documents.add(index, document)
+        return documents
 
 
 def _without_fallbacks(route: Route) -> Route:
