@@ -64,7 +64,6 @@ def create_app(services: Services | None = None) -> Application:
     apis = (  # Paths with parameters are tried in order, so the busiest come first.
         *fronts.values(),
         NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
-        EmbeddingsApi(router, pipeline, settings.embedding_concurrency),
         InteractionsApi(tasks),
         TasksApi(tasks),
         FilesApi(services.files),
@@ -112,7 +111,8 @@ def _health_api(services: Services) -> HealthApi:
 
 def media_endpoints(services: Services) -> list[Endpoint]:
     parts = services.router, services.pipeline, services.settings.labels
-    apis = ImagesApi(*parts), SpeechApi(*parts), TranscriptionsApi(*parts), RerankApi(*parts)
+    embeddings = EmbeddingsApi(services.router, services.pipeline, services.settings.embedding_concurrency)
+    apis = embeddings, ImagesApi(*parts), SpeechApi(*parts), TranscriptionsApi(*parts), RerankApi(*parts)
     return [endpoint for api in apis for endpoint in api.endpoints()]
 
 

@@ -22,6 +22,7 @@ _ROUTES = {
     "responses": "/v1/responses",
     "messages": "/v1/messages",
     "completions": "/v1/completions",
+    "embeddings": "/v1/embeddings",
     "images": "/v1/images/generations",
     "image_edits": "/v1/images/edits",
     "speech": "/v1/audio/speech",

@@ -214,3 +214,10 @@ def test_the_manuals_example(cli):
     page = (Path(__file__).parents[2] / "docs" / "tools.md").read_text(encoding="utf-8")
     request, output = re.search(r"\$ echo '(.*?)' \| vertex-gateway explain -\n(.*?)```", page, re.DOTALL).groups()
     assert cli("explain", "-", input=request).stdout == output
+
+
+def test_embeddings_are_explained(cli):
+    body = {"model": "gemini-embedding-2", "input": "Hi"}
+    shown = cli("explain", "-", "--api", "embeddings", input=json.dumps(body)).stdout
+    assert "gemini-embedding-2:embedContent" in shown
+    assert "/v1/embeddings" in shown

@@ -279,3 +279,17 @@ def test_recording(gateway, vertex, recording):
         sent = vertex.last()
         assert sent["path"].rpartition("/")[2] == recording["request"]["path"].rpartition("/")[2]
         assert all(sent["body"].get(name) == asked.get(name) for name in ("instances", "content"))
+
+
+@each_model
+def test_explain_shows_the_first_call_and_sends_none(gateway, vertex, model):
+    body = {"model": model, "input": [[9906], "two"], "task_type": "CLUSTERING", "made_up": 1}
+    shown = gateway.http.post("/v1/explain?api=embeddings", json=body).json()
+    assert vertex.requests() == []
+    assert list(shown["adjusted"]) == ["made_up"]
+    assert list(shown["emulated"]) == (["input", "task_type"] if model == CONTENT else ["input"])
+    assert shown["notes"] == ([] if model == BATCHED else ["This is the first of 2 calls."])
+    assert len(vectors(post(gateway, **body))) == 2
+    assert shown["body"] in [call["body"] for call in vertex.requests()]
+    refused = gateway.http.post("/v1/explain?api=embeddings", json=body | {"input": ["a", "word " * 9000]})
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "input[1]")

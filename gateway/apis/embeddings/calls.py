@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from adapters.core import CONTEXT_OVERFLOW, ApiError, Usage
 from adapters.core.usage import CHARACTERS_PER_TOKEN
 from adapters.embeddings.reply import Embeddings, ReplyReader, Vector
-from adapters.embeddings.request import EmbeddingOptions, batches, encode, is_surely_too_long, too_long
+from adapters.embeddings.request import EmbeddingOptions, encode, too_long
 from adapters.planning import Recovery
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
-from gateway.pipeline import Attempt, Call, Pipeline
-from gateway.routing.router import Route
+from gateway.pipeline import Attempt, Call, Pipeline, Work
 from gateway.vertex import Outbound, Reply, Target
 
 
 @dataclass
 class EmbeddingCall(Call[Embeddings]):
+    start: int
+    """The index of its first text among the request's inputs."""
     texts: list[str]
     options: EmbeddingOptions
     kinds = ("embedding",)
@@ -51,57 +52,50 @@ class EmbeddingAttempt(Attempt[Embeddings]):
 
 
 @dataclass
+class EmbeddingWork(Work):
+    calls: list[EmbeddingCall]
+    options: EmbeddingOptions
+    inputs: int
+
+
 class FanOut:
     """Each call retries alone and earns its own share of the route's retry budget, so no success is repeated.
 
     A route to an embedding model has no other model among its targets: its vectors would be of another space.
     """
 
-    pipeline: Pipeline
-    context: RequestContext
-    route: Route
-    texts: list[str]
-    options: EmbeddingOptions
-    tokens: int = 0
+    def __init__(self, pipeline: Pipeline, context: RequestContext, work: EmbeddingWork) -> None:
+        self.vectors: list[Vector] = [b""] * work.inputs
+        self.tokens = 0
+        self._pipeline, self._context, self._route, self._calls = pipeline, context, work.route, work.calls
 
     async def run(self, at_once: int) -> None:
         """Fills in every vector, or raises the first failure and cancels the rest."""
-        if not self.options.get("auto_truncate"):
-            await self._refuse_the_too_long()
-        self.vectors: list[Vector] = [b""] * len(self.texts)
-        await parallel.each(self._embed, batches(self.texts, self.route.model.profile), at_once)
+        await parallel.each(self._embed, self._calls, at_once)
 
-    async def _refuse_the_too_long(self) -> None:
-        """Before the other inputs are paid for."""
-        self.pipeline.authorise(self.context, self.route, EmbeddingCall.kinds)
-        for index, text in enumerate(self.texts):
-            await self.pipeline.load.take_turn(self.context)
-            if is_surely_too_long(text, self.route.model):
-                raise too_long(index, self.route.model)
-
-    async def _embed(self, batch: range) -> None:
-        call = EmbeddingCall(self.texts[batch.start : batch.stop], self.options)
+    async def _embed(self, call: EmbeddingCall) -> None:
         try:
-            embedded = await self.pipeline.complete(self.context, self.route, call)
+            embedded = await self._pipeline.complete(self._context, self._route, call)
         except ApiError as error:
-            if len(batch) == 1:
-                raise self._name_input(error, batch.start) from None
+            if len(call.texts) == 1:
+                raise self._name_input(error, call.start) from None
             if error.code != CONTEXT_OVERFLOW:
                 raise
-            await self._embed(batch[: len(batch) // 2])
-            await self._embed(batch[len(batch) // 2 :])
+            half = len(call.texts) // 2
+            await self._embed(EmbeddingCall(call.start, call.texts[:half], call.options))
+            await self._embed(EmbeddingCall(call.start + half, call.texts[half:], call.options))
             return
-        for index, truncated in zip(batch, embedded.truncated, strict=True):
-            if truncated and not self.options.get("auto_truncate"):
-                raise too_long(index, self.route.model)
+        for index, truncated in enumerate(embedded.truncated, call.start):
+            if truncated and not call.options.get("auto_truncate"):
+                raise too_long(index, self._route.model)
             if truncated:
-                self.context.adjustments[f"input[{index}]"] = "cut to the model's limit"
-        self.vectors[batch.start : batch.stop] = embedded.vectors
+                self._context.adjustments[f"input[{index}]"] = "cut to the model's limit"
+        self.vectors[call.start : call.start + len(call.texts)] = embedded.vectors
         self.tokens += embedded.usage.input
 
     def _name_input(self, error: ApiError, index: int) -> ApiError:
         if error.code == CONTEXT_OVERFLOW:
-            return too_long(index, self.route.model)
+            return too_long(index, self._route.model)
         # Vertex has more words for "too long" than are known here.
         if error.status == 400 and error.upstream_body and not error.hint:
             error.message = f"Vertex AI refused the call for input[{index}]: {error.message}"

@@ -56,7 +56,8 @@ class ExplainApi:
         It is free and counts against no limit. A request that the gateway would refuse gets the same error here,
         though a key's limits and budget stop only one of more than 512 KB.
         `api` is `chat`, `responses`, `messages` or `completions`; without it, the body's fields decide.
-        It can also be `images`, `image_edits`, `speech`, `transcriptions` or `rerank`, with that route's JSON or form.
+        It can also be `embeddings`, `rerank`, `images`, `image_edits`, `speech` or `transcriptions`, with that route's
+        JSON or form.
         """
         body = await request.fields()
         return json_response(await self.explain(request, body, request.query.get("api")))
