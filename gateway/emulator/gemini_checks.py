@@ -214,23 +214,24 @@ def declarations(body: Json) -> list[Json]:
     return [function for tool in body.get("tools", ()) for function in tool.get("functionDeclarations", ())]
 
 
-def check_function_name(name: str) -> None:
-    require(
-        FUNCTION_NAME.fullmatch(name),
-        f"Invalid function name `{name}`. Must start with a letter or an underscore. Must be alphameric "
-        "(a-z, A-Z, 0-9), underscores (_), dots (.), colons (:), or dashes (-), with a maximum "
-        "length of 128.",
-    )
+def check_function_names(names: list[str]) -> None:
+    require(len(names) <= 512, "At most 512 function declarations can be specified.")
+    for name in names:
+        require(
+            FUNCTION_NAME.fullmatch(name),
+            f"Invalid function name `{name}`. Must start with a letter or an underscore. Must be alphameric "
+            "(a-z, A-Z, 0-9), underscores (_), dots (.), colons (:), or dashes (-), with a maximum "
+            "length of 128.",
+        )
 
 
 def _tools(body: Json, model: Gemini) -> None:
     functions, tools = declarations(body), body.get("tools", ())
     names = [function.get("name", "") for function in functions]
-    require(len(names) <= 512, "At most 512 function declarations can be specified.")
+    check_function_names(names)
     require(len(set(names)) == len(names), "Duplicate function declaration found.")
     require(all(len(tool) == 1 for tool in tools), "required one_of 'tool_type' must have one initialized field")
-    for name, function in zip(names, functions, strict=True):
-        check_function_name(name)
+    for function in functions:
         both = function.keys() >= {"parameters", "parametersJsonSchema"}
         require(not both, "parameters must not be set when parameters_json_schema is set.")
         _json_schema(function.get("parametersJsonSchema"))

@@ -120,8 +120,7 @@ def _check_gemini(exchange: Exchange, model: Gemini, prompt: Prompt) -> bool:
     gemini_checks.check_features({name for name, is_used in features.items() if is_used}, model)
     gemini_checks.check_thinking(thinking, model)
     prompt.thinks = gemini.thinks({"thinkingBudget": effort != "none"} if effort else thinking, model)
-    for tool in body.get("tools") or ():
-        gemini_checks.check_function_name(tool["function"]["name"])
+    gemini_checks.check_function_names([tool["function"]["name"] for tool in body.get("tools") or ()])
     steps: list[list[tuple[str, str | None]]] = []
     for message in body["messages"]:
         calls = message.get("tool_calls") or []

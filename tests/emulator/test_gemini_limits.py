@@ -137,3 +137,13 @@ def test_the_cyber_model_has_no_tools_on_either_api(vertex):
     model, tools = "gemini-3.8-flash-cyber", [{"type": "function", "function": {"name": "f"}}]
     assert "function calling" in refusal(vertex.gemini(model, tools=FUNCTIONS))
     assert "function calling" in refusal(vertex.openapi(f"google/{model}", tools=tools))
+
+
+def test_gemini_takes_512_functions_at_either_endpoint(vertex):
+    def replies(count):
+        functions = [{"name": f"f{number}"} for number in range(count)]
+        tools = [{"type": "function", "function": function} for function in functions]
+        return vertex.gemini(tools=[{"functionDeclarations": functions}]), vertex.openapi(tools=tools)
+
+    assert [reply.status_code for reply in replies(512)] == [200, 200]
+    assert all("At most 512 function declarations" in refusal(reply) for reply in replies(513))
