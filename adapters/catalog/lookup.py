@@ -82,7 +82,7 @@ class Catalog:
         """Raises ValueError if an override is not a valid profile."""
         data = _data()
         self._unlisted: dict[str, str] = data["unlisted"]
-        self._unspoken: list[str] = data["unspoken"]
+        self._unsupported: list[str] = data["unsupported"]
         self._profiles: dict[str, Profile] = {}
         self._by_bare_id: dict[str, str] = {}
         for name, fields in [*data["models"].items(), *(overrides or {}).items()]:
@@ -127,11 +127,11 @@ class Catalog:
         entry = next((key for key in _keys(name, release["name"] if release else name) if key in self._profiles), None)
         return entry, self._profiles[entry] if entry else self._guess(name)
 
-    def _is_unspoken(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self._unspoken)
+    def _is_unsupported(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._unsupported)
 
     def _guess(self, name: str) -> Profile | None:
-        if self._is_unspoken(name):
+        if self._is_unsupported(name):
             return None
         for pattern, entry in self._unlisted.items():
             if any(fnmatchcase(key, pattern) for key in _keys(name)):
@@ -142,7 +142,7 @@ class Catalog:
         return None
 
     def _unknown(self, name: str) -> ApiError:
-        if self._is_unspoken(name):
+        if self._is_unsupported(name):
             message = f"Vertex AI serves {name} through an API that this gateway does not speak."
             return invalid(message, "model", "unsupported_model")
         return unknown_model(name)

@@ -30,7 +30,7 @@ unlisted:
   "*/*": .open
 
 # Served by Vertex, in a protocol that the gateway does not speak.
-unspoken: [mistralai/*, mistral-*, codestral-*, openai/gpt-6*, meta/muse-*]
+unsupported: [mistralai/*, mistral-*, codestral-*, openai/gpt-6*, meta/muse-*]
 
 models:
   gemini-2.0-flash:

@@ -2,8 +2,7 @@
 
 from types import NoneType
 
-from pydantic.alias_generators import to_snake
-
+from adapters.core.casing import to_snake
 from adapters.core.jsonio import MAX_FIELD_NAME, Json
 from adapters.core.limits import check_fields
 

@@ -3,11 +3,11 @@
 from typing import Annotated, Any, Literal, Required
 
 from pydantic import BeforeValidator, Field
-from pydantic.alias_generators import to_snake
 from typing_extensions import TypedDict
 
 from adapters.catalog import Model, Profile
 from adapters.core import CONTEXT_OVERFLOW, Adjustments, ApiError, Json, flatten, invalid, validate
+from adapters.core.casing import to_snake
 
 MAX_INPUTS = 2048
 MAX_TOKEN_IDS = 1_000_000

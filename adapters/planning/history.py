@@ -109,7 +109,7 @@ class History:
         elif self.turns[0].role == "assistant":
             self.turns.insert(0, Turn("user", [Text(OPENING)]))
 
-    def add_order(self, words: str) -> None:
+    def add_user_text(self, words: str) -> None:
         if self.turns and self.turns[-1].role == "user":
             self.turns[-1].parts.append(Text(words))
         else:
@@ -168,7 +168,7 @@ class History:
         slots = message.signed.slots if message.signed and message.signed.family == self._family else None
         if slots and "order" in slots[0]:
             if self.turns and not continues:
-                self.add_order(slots[0]["order"])
+                self.add_user_text(slots[0]["order"])
             slots = slots[1:]
         parts: list[TurnPart] = []
         for part, slot in _weave(message.parts, slots) if slots else zip(message.parts, repeat(_NO_SLOT)):

@@ -15,7 +15,8 @@ from adapters.planning.speakers import labelled
 from adapters.planning.tools import Tooling
 from adapters.schema import Fitter, Progress
 
-DENIED = "may not search the web under the organization policy vertexai.allowedPartnerModelFeatures"
+SEARCH_DENIED = "may not search the web under the organization policy vertexai.allowedPartnerModelFeatures"
+CachePolicy = Literal["auto", "always", "off"]
 
 
 @dataclass(slots=True)
@@ -24,7 +25,7 @@ class PlanOptions:
 
     location: str = "global"
     labels: dict[str, str] = field(default_factory=dict)
-    prompt_cache: Literal["auto", "always", "off"] = "auto"
+    prompt_cache: CachePolicy = "auto"
     candidates: int = 1
     recovery: Recovery = NO_RECOVERY
     is_fallback: bool = False
@@ -45,8 +46,8 @@ class Plan:
         """The features that it may use, and could do without if the target refuses them."""
         if conversation.web_search is not None:
             self.conversation = conversation = self._fit_search()
-        self._refuse_the_impossible()
-        self._name_the_foreign()
+        self._refuse_unsupported()
+        self._report_dropped_options()
 
         self.max_tokens = self._max_tokens() if conversation.max_tokens else None
         if conversation.anthropic and model.entry and profile.family == "claude":  # An unlisted profile is a guess.
@@ -74,13 +75,13 @@ class Plan:
         if options.recovery.unsigned:
             self.adjust("thinking", "the provider rejected a signature, so earlier thinking was left out")
         is_constrained = budgeted or self.tooling.json_mode or self.thinking is not None
-        self.last_words = self.tooling.order
+        self.added_text = self.tooling.order
         """What the gateway says in the user's name, after the history."""
-        if not self.last_words and self.turns[-1].role == "assistant" and (not profile.prefill or is_constrained):
-            self.last_words = "Continue."
+        if not self.added_text and self.turns[-1].role == "assistant" and (not profile.prefill or is_constrained):
+            self.added_text = "Continue."
             self.adjust("messages", "this request cannot end with the assistant's turn, so 'Continue.' was added")
-        if self.last_words:
-            history.add_order(self.last_words)
+        if self.added_text:
+            history.add_user_text(self.added_text)
 
         self.sampling = self._sampling() if conversation.sampling else {}
         self.stop = self._stop() if conversation.stop else []
@@ -153,7 +154,7 @@ class Plan:
             self._refuse("web_search_options", obstacle)
         if conversation.tools:  # With none, the client is better served by Vertex's own refusal.
             self.spare.append(WEB_SEARCH)
-            obstacle = DENIED if WEB_SEARCH in self.options.recovery.refused else obstacle
+            obstacle = SEARCH_DENIED if WEB_SEARCH in self.options.recovery.refused else obstacle
         if not obstacle:
             return conversation
         self.adjust("web_search_options", f"{self.model.id} {obstacle}")
@@ -166,7 +167,7 @@ class Plan:
             return "cannot search the web and call tools in one request"
         return None
 
-    def _refuse_the_impossible(self) -> None:
+    def _refuse_unsupported(self) -> None:
         conversation, profile = self.conversation, self.profile
         if conversation.logprobs is not None and not profile.logprobs:
             self._refuse("logprobs", "gives no logprobs")
@@ -188,7 +189,7 @@ class Plan:
     def _refuse(self, param: str, reason: str) -> None:
         raise unsupported(f"{self.model.id} {reason}.", self.conversation.name_of(param))
 
-    def _name_the_foreign(self) -> None:
+    def _report_dropped_options(self) -> None:
         conversation, upstream = self.conversation, self.model.upstream
         if upstream != "openapi":
             for name in conversation.unknown:

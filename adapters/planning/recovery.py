@@ -12,6 +12,8 @@ PREAMBLES = "preambles"
 NAMED_BY_GOOGLE = frozenset({STRUCTURED_OUTPUTS, WEB_SEARCH, FLEX})
 """These hold for every caller. Any other refusal is a guess, kept for one caller once its request has succeeded."""
 
+_BETA = "beta "
+"""Marks a beta among the refused features. A client names its betas, and must not pass one off as a feature."""
 _UNBOUND = "bound to a different conversation"
 _SIGNATURE_REJECTED = re.compile(
     rf"thought.signature|Base64 decoding failed|Invalid `(signature|data)`|{_UNBOUND}"
@@ -56,8 +58,9 @@ class Recovery:
     fits_tools: bool = False
     """Claude has refused a tool's schema that was passed through, so fit them all."""
     refused_fields: tuple[tuple[str, ...], ...] = ()
+    """The paths of the fields that Claude has refused for want of their beta."""
     refused: frozenset[str] = frozenset()
-    """What this target refuses whatever the request: a feature, a tier or a beta. The target remembers it."""
+    """What this target refuses whatever the request, and remembers. For the betas in it, use the methods."""
 
     @property
     def loses_thinking(self) -> bool:
@@ -72,6 +75,12 @@ class Recovery:
 
     def without(self, *refused: str) -> "Recovery":
         return replace(self, refused=self.refused.union(refused))
+
+    def without_betas(self, betas: list[str]) -> "Recovery":
+        return self.without(*[_BETA + beta for beta in betas])
+
+    def unrefused_betas(self, betas: list[str]) -> list[str]:
+        return [beta for beta in betas if _BETA + beta not in self.refused] if self.refused else betas
 
     def after_signature(self, message: str, profile: Profile) -> "Recovery | None":
         if _UNBOUND in message and not self.loses_thinking and BINDING_BETA in profile.betas:

@@ -41,7 +41,7 @@ class Tooling:
         self.json_schema: Fitted | None = None
         self.instructions: list[str] = []
         self.order: str | None = None
-        """Words for this turn alone. They follow the history, whose prefix is cached and signed."""
+        """Asks for a tool call in this turn alone. It follows the history, whose prefix is cached and signed."""
         self.guarantees = Guarantees()
         self.client_names: dict[str, str] = {}
         self.renamed: dict[str, dict[str, str]] = {}

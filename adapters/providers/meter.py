@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from adapters.core import Json, Usage, bad_reply, dumps, read_payloads
+from adapters.core import Json, Usage, dumps, read_payloads
 from adapters.core.ending import Ending
 from adapters.core.events import FinishReason
 from adapters.core.usage import Tally
 from adapters.providers import upstream_errors
 from adapters.providers.reading import cut_off
-from adapters.providers.translation import WRONG_SHAPE
+from adapters.providers.translation import WRONG_SHAPE, wrong_shape
 
 _BRACE = ord("{")
 
@@ -78,7 +78,7 @@ class Meter:
             self._read(payload)
             return b"" if data is None else self._frame(payload, data)
         except WRONG_SHAPE as error:
-            raise bad_reply(f"Vertex AI's reply has an unexpected shape ({type(error).__name__}).") from None
+            raise wrong_shape(error) from None
 
     def _read(self, payload: Json) -> None:
         pass

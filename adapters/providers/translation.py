@@ -42,14 +42,14 @@ class Translation:
                     raise upstream_errors.from_payload(payload)
                 self.reader.feed(payload)
         except WRONG_SHAPE as error:
-            raise _wrong_shape(error) from None
+            raise wrong_shape(error) from None
         return self._take()
 
     def close(self) -> list[ChoiceEvent]:
         try:
             self.reader.close()
         except WRONG_SHAPE as error:
-            raise _wrong_shape(error) from None
+            raise wrong_shape(error) from None
         return self._take()
 
     def cut_short(self) -> list[ChoiceEvent]:
@@ -90,5 +90,5 @@ def estimate_input(conversation: Conversation) -> int:
     return characters // CHARACTERS_PER_TOKEN + media * TOKENS_PER_IMAGE + 1
 
 
-def _wrong_shape(error: Exception) -> ApiError:
+def wrong_shape(error: Exception) -> ApiError:
     return bad_reply(f"Vertex AI's reply has an unexpected shape ({type(error).__name__}).")

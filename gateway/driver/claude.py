@@ -13,7 +13,7 @@ from adapters.planning.guarantees import Guarantees
 from adapters.planning.recovery import BINDING_BETA, STRUCTURED_OUTPUTS, WEB_SEARCH
 from adapters.providers.claude import anthropic_api, stand_in
 from adapters.providers.claude.betas import accepted_betas, after_beta, after_field, drop_refused_fields, read_betas
-from adapters.providers.claude.blocks import as_blocks
+from adapters.providers.claude.blocks import all_blocks, as_blocks
 from adapters.providers.claude.flaws import after_flaw, with_own_options
 from adapters.providers.claude.labels import label_headers
 from adapters.providers.claude.meter import ClaudeMeter, RequiredCall, RequiredCallMeter, RestoringMeter
@@ -103,7 +103,8 @@ class AnthropicCall(ClaudeCall):
 
     def affinity(self) -> bytes:
         """The text of the first message, which later turns leave as it is."""
-        opening = validate(Envelope, {"messages": self.body.get("messages")})["messages"][:1]
+        messages = self.body.get("messages")
+        opening = validate(Envelope, {"messages": messages[:1] if type(messages) is list else messages})["messages"]
         blocks = [block for message in opening for block in as_blocks(message["content"])]
         return "".join([text_of(block.get("text"))[:AFFINITY_CHARACTERS] for block in blocks]).encode()
 
@@ -133,16 +134,18 @@ class AnthropicCall(ClaudeCall):
         if body.get("tools") and (recovery.fits_tools or has_flaws(body["tools"])):
             mend = partial(retool, body, model, recovery, adjustments)
             renamed = await in_slices(mend, self.pipeline.load, self.context)
-        await self._fetch_media(body, model)
-        anthropic_api.mark_cache(body, "off" if self.counts else route.alias.prompt_cache, adjustments)
+        blocks = all_blocks(body)
+        if linked := anthropic_api.linked_media(blocks):
+            await self._fetch_media(linked, model)
+            blocks = all_blocks(body)
+        anthropic_api.mark_cache(body, blocks, "off" if self.counts else route.alias.prompt_cache, adjustments)
         body["anthropic_version"] = anthropic_api.vertex_version(self.context.header("anthropic-version"))
         if self.counts:
             anthropic_api.keep_counted_fields(body)
             body["model"] = model.id.partition("@")[0]
         return betas, required, renamed
 
-    async def _fetch_media(self, body: Json, model: Model) -> None:
-        linked = anthropic_api.linked_media(body)
+    async def _fetch_media(self, linked: list[tuple[Json, Media]], model: Model) -> None:
         wanted = [each for _, each in linked if media.must_fetch(each, model, vertex_failed=False)]
         await self.pipeline.fetch(self.context, wanted)
         for block, each in linked:

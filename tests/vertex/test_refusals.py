@@ -141,6 +141,14 @@ def test_geminis_own_thinking_is_fitted(gateway, vertex, model, given, sent):
     assert statuses(vertex) == [200, 200]
 
 
+@pytest.mark.parametrize("level", ["thinkingLevel", "thinking_level"])
+def test_a_native_level_beside_a_refused_budget_is_sent_alone(gateway, vertex, level):
+    config = {"thinkingConfig": {"thinking_budget": 8000, level: "LOW"}}
+    native = {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": config}
+    assert gateway.http.post("/v1beta/models/gemini-4-neon:generateContent", json=native).is_success
+    assert vertex.last()["body"]["generationConfig"]["thinkingConfig"] == {level: "LOW"}
+
+
 def test_an_office_file_is_known_by_its_name(gateway, vertex):
     part = {"type": "file", "file": {"filename": "Plan.DOCX", "file_data": base64.b64encode(b"PK\3\4\xff").decode()}}
     served(gateway, "chat", "gemini-4-neon", [says("user", [part])])

@@ -111,7 +111,7 @@ class ChatWriter(Writer):
         return b"%b%b]}\n\n" % (self._opening, dumps(choice))
 
     def _in_pieces(self, event: ev.ChoiceEvent) -> list[bytes]:
-        """None for what cannot be cut, such as an image."""
+        """Empty for what cannot be cut, such as an image."""
         if not isinstance(event, ev.TextDelta | ev.ThoughtDelta | ev.CallDelta):
             return []
         name, size = "arguments" if type(event) is ev.CallDelta else "text", LONG_CHUNK // 6

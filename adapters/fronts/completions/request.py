@@ -55,9 +55,8 @@ def decode(body: Json) -> tuple[list[Conversation], CompletionRequest]:
         first.adjustments["best_of"] = "Vertex AI does not rank replies"
     prompts = prompts_of(request)
     at_most(MAX_CALLS, len(prompts) * first.n, "choices for all its prompts", "prompt")
-    copied = len(prompts) * len(request.get("suffix", "")) + first.n * sum(map(len, prompts)) * bool(
-        request.get("echo")
-    )
+    echoed = first.n * sum(map(len, prompts)) if request.get("echo") else 0
+    copied = len(prompts) * len(request.get("suffix", "")) + echoed
     at_most(MAX_COPIED_CHARACTERS, copied, "characters in the copies of its suffix and its echoes", "prompt")
     return [replace(first, messages=_messages(prompt, request.get("suffix"))) for prompt in prompts], request
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
 from adapters.core import Json, text_of
+from adapters.core.casing import to_camel
 from adapters.core.jsonio import MAX_FIELD_NAME
 
 _EFFORTS = {

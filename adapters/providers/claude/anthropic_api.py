@@ -1,7 +1,5 @@
 """From Anthropic's own API to Claude on Vertex, which has fewer betas and fields."""
 
-from typing import Literal
-
 from adapters.catalog import Model, Profile
 from adapters.core import Adjustments, Json, media, objects, text_of
 from adapters.core.anthropic import ADVISOR
@@ -9,10 +7,10 @@ from adapters.core.anthropic_betas import fold_beta_fields
 from adapters.core.conversation import Media, MediaKind
 from adapters.core.parsing import Embedded
 from adapters.planning import Recovery
-from adapters.planning.plan import DENIED
+from adapters.planning.plan import SEARCH_DENIED, CachePolicy
 from adapters.planning.recovery import WEB_SEARCH
 from adapters.providers.claude.betas import accepted_betas
-from adapters.providers.claude.blocks import all_blocks, as_blocks
+from adapters.providers.claude.blocks import as_blocks
 from adapters.providers.claude.caching import limit_marks, mark_prefixes
 from adapters.providers.claude.request import VERSION
 
@@ -42,7 +40,7 @@ def adapt(body: Json, betas: list[str], model: Model, recovery: Recovery, adjust
     if body.get("tools"):
         _drop_tools(body, ADVISOR, "tools.advisor", _LACKING, adjustments)
         if WEB_SEARCH in recovery.refused and may_spare_search(body):
-            _drop_tools(body, _SEARCH, "tools.web_search", f"{model.id} {DENIED}", adjustments)
+            _drop_tools(body, _SEARCH, "tools.web_search", f"{model.id} {SEARCH_DENIED}", adjustments)
     return [beta for beta in betas if beta not in _IMPLIED]
 
 
@@ -95,9 +93,9 @@ def keep_counted_fields(body: Json) -> None:
         body.pop(name, None)
 
 
-def mark_cache(body: Json, policy: Literal["auto", "always", "off"], adjustments: Adjustments) -> None:
+def mark_cache(body: Json, blocks: list[Json], policy: CachePolicy, adjustments: Adjustments) -> None:
     """The client's own marks stand. If it has made none, the gateway's go in."""
-    if limit_marks(body, adjustments) or not body["messages"]:
+    if limit_marks(body, blocks, adjustments) or not body["messages"]:
         return
     # Text must become a block to take a mark. What takes none stays as the client wrote it.
     view: Json = {
@@ -115,7 +113,7 @@ def mark_cache(body: Json, policy: Literal["auto", "always", "off"], adjustments
             holder[name] = marked[name]
 
 
-def linked_media(body: Json) -> list[tuple[Json, Media]]:
+def linked_media(blocks: list[Json]) -> list[tuple[Json, Media]]:
     """The blocks whose source is a URL or an uploaded file, which Vertex does not take."""
     embedded = Embedded()
 
@@ -126,7 +124,7 @@ def linked_media(body: Json) -> list[tuple[Json, Media]]:
 
     return [
         (block, read(block["type"], source))
-        for block in all_blocks(body)
+        for block in blocks
         if block.get("type") in ("image", "document")
         for source in objects(block.get("source"))
         if source.get("type") in ("url", "file")

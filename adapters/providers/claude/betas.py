@@ -24,7 +24,7 @@ def read_betas(header: str | None, listed: list[str]) -> list[str]:
 
 
 def accepted_betas(betas: list[str], recovery: Recovery, adjustments: Adjustments) -> list[str]:
-    kept = [beta for beta in betas if f"beta {beta}" not in recovery.refused]
+    kept = recovery.unrefused_betas(betas)
     if len(kept) < len(betas):
         adjustments["anthropic-beta"] = "Vertex AI refused it"
     return kept
@@ -38,8 +38,8 @@ def drop_refused_fields(body: Json, recovery: Recovery, adjustments: Adjustments
 
 def after_beta(recovery: Recovery, message: str, betas: list[str]) -> Recovery | None:
     named = {word.strip(".") for word in _BETA.findall(message)} if _BETAS_REFUSED.match(message) else ()
-    refused = [f"beta {beta}" for beta in betas if beta in named]
-    return recovery.without(*refused) if refused else None
+    refused = [beta for beta in betas if beta in named]
+    return recovery.without_betas(refused) if refused else None
 
 
 def after_field(recovery: Recovery, message: str, sent: Json) -> Recovery | None:

@@ -1,15 +1,14 @@
 """Prompt caching. A write costs a quarter more than plain input, so a prefix is marked only if reuse is likely."""
 
-from typing import Literal
-
 from adapters.core import Adjustments, Json
 from adapters.planning.history import OPENING
-from adapters.providers.claude.blocks import THOUGHTS, all_blocks
+from adapters.planning.plan import CachePolicy
+from adapters.providers.claude.blocks import THOUGHTS
 
 MAX_MARKS = 4
 
 
-def mark_prefixes(body: Json, policy: Literal["auto", "always", "off"]) -> None:
+def mark_prefixes(body: Json, policy: CachePolicy) -> None:
     """For a body in which the client has marked nothing. Claude ignores a mark on too short a prefix."""
     messages = body["messages"]
     replies = [place for place, message in enumerate(messages) if message["role"] == "assistant"]
@@ -25,9 +24,9 @@ def mark_prefixes(body: Json, policy: Literal["auto", "always", "off"]) -> None:
     mark_last(messages[-1]["content"], mark)
 
 
-def limit_marks(body: Json, adjustments: Adjustments) -> bool:
-    """Bring the client's own marks within Claude's rules. False if it has made none."""
-    marked = [each for each in (*all_blocks(body), body) if each.get("cache_control")]
+def limit_marks(body: Json, blocks: list[Json], adjustments: Adjustments) -> bool:
+    """Bring the client's own marks, on the body and all its `blocks`, within Claude's rules. False if it made none."""
+    marked = [each for each in (*blocks, body) if each.get("cache_control")]
     for holder in marked[:-MAX_MARKS]:
         del holder["cache_control"]
         adjustments["cache_control"] = f"Claude takes {MAX_MARKS} marks, so the last were kept"

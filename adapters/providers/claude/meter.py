@@ -83,7 +83,7 @@ class RestoringMeter(ClaudeMeter):
 class RequiredCall(NamedTuple):
     tools: list[str]
     order: str
-    """The words that asked for it."""
+    """The words that the gateway added to the prompt to ask for it."""
 
 
 class RequiredCallMeter(RestoringMeter):

@@ -7,7 +7,7 @@ from adapters.core.conversation import Media, Text, ToolCall
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart
 from adapters.planning.thinking import LEAST_BUDGET
-from adapters.providers.claude.blocks import THOUGHTS
+from adapters.providers.claude.blocks import THOUGHTS, all_blocks
 from adapters.providers.claude.caching import limit_marks, mark_last, mark_prefixes
 from adapters.providers.claude.labels import label_headers
 from adapters.providers.claude.thinking import drop_unbound_thinking, think_if_possible
@@ -63,7 +63,7 @@ class Encoder:
         if mark := conversation.anthropic.get("cache_control"):
             mark_last(body["messages"][-1]["content"], self._marked({}, mark)["cache_control"])
         if self._client_marks:
-            limit_marks(body, plan.adjustments)
+            limit_marks(body, all_blocks(body), plan.adjustments)
         else:
             mark_prefixes(body, plan.options.prompt_cache)
         return body

@@ -35,7 +35,7 @@ def fit(body: Json, model: Model, adjustments: Adjustments) -> RequiredCall | No
         else:
             del body[name]
     _copy_thinking(fitted, body)
-    if not (words := plan.last_words):
+    if not (words := plan.added_text):
         return None
     if not (tools := plan.tooling.guarantees.must_call):
         add_words(body["messages"], words)

@@ -2,13 +2,12 @@
 
 from itertools import filterfalse
 
-from pydantic.alias_generators import to_camel
-
 from adapters.catalog import Profile
 from adapters.core import Adjustments, Conversation, Json, objects
+from adapters.core.casing import to_camel, to_snake
 from adapters.planning import thinking
-from adapters.providers.gemini.passthrough import snake, spellings
-from adapters.providers.gemini.request import RESULT_TYPES
+from adapters.providers.gemini.passthrough import spellings
+from adapters.providers.gemini.request import RESULT_TYPES, thinking_amount
 
 
 def mended(body: Json, profile: Profile, adjustments: Adjustments) -> Json:
@@ -27,7 +26,7 @@ def mended(body: Json, profile: Profile, adjustments: Adjustments) -> Json:
 
 def _field(holder: Json, name: str) -> tuple[str, Json]:
     """Its key and its object, or an empty one. Google's SDK writes some keys in snake_case."""
-    key = name if name in holder else snake(name)
+    key = name if name in holder else to_snake(name)
     return key, holder[key] if type(holder.get(key)) is dict else {}
 
 
@@ -55,17 +54,13 @@ def _fits_result(part: Json) -> bool:
 
 
 def _thinking(asked: Json, profile: Profile) -> Json:
-    if (
-        not asked
-        or not (refused := thinking.refused_amount(profile))
-        or not (given := spellings(asked, to_camel(refused)))
-    ):
+    """A level or a budget that the model refuses gives way to the amount that a translated request would get."""
+    refused = thinking.refused_amount(profile) if asked else None
+    if not refused or not (given := spellings(asked, to_camel(refused))):
         return asked
-    fitted = {name: value for name, value in asked.items() if name not in (refused, to_camel(refused))}
-    wish = Conversation("", [])
-    wish.effort, wish.thinking_budget = thinking.read_amount(refused, given[0])
-    if (chosen := thinking.choose(wish, profile, {})) is None:
-        return fitted
-    return (
-        {"thinkingLevel": chosen.level.upper()} if chosen.level else {"thinkingBudget": chosen.budget or 0}
-    ) | fitted
+    kept = {name: value for name, value in asked.items() if name not in (refused, to_camel(refused))}
+    effort, budget = thinking.read_amount(refused, given[0])
+    if (chosen := thinking.choose(Conversation("", [], effort=effort, thinking_budget=budget), profile, {})) is None:
+        return kept
+    field, amount = thinking_amount(chosen)
+    return kept if spellings(kept, to_camel(field)) else kept | {to_camel(field): amount}

@@ -1,22 +1,19 @@
 """Bodies in Gemini's own schema, which are relayed. Vertex judges their shape, so nothing here relies on it."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
-from pydantic.alias_generators import to_camel, to_snake
-
 from adapters.core import Adjustments, Json, objects
+from adapters.core.casing import to_camel, to_snake
 from adapters.core.signed import FOREIGN_SIGNATURE, is_token
 from adapters.providers.gemini.request import SENTINEL
 
 COUNTED_FIELDS = ("contents", "systemInstruction", "tools", "generationConfig")
-snake = cache(to_snake)  # Only for our own names.
 
 
 def spellings(holder: Json, name: str) -> list[Any]:
     """A field's values, in camelCase and in snake_case."""
-    return [holder[key] for key in {name, snake(name)} if holder.get(key) is not None]
+    return [holder[key] for key in {name, to_snake(name)} if holder.get(key) is not None]
 
 
 def routed_models(body: Json) -> Iterator[Any]:
@@ -32,7 +29,7 @@ def from_developer_api(body: Json, adjustments: Adjustments) -> Json:
     """What the Gemini Developer API allows and Vertex does not: a wrapped request to count, and no role."""
     for wrapped in objects(spellings(body, "generateContentRequest")):
         body = {name: value for name in ("model", *COUNTED_FIELDS) for value in spellings(wrapped, name)}
-        kept = {*body, *map(snake, body)}
+        kept = {*body, *map(to_snake, body)}
         adjustments |= {name: "Vertex AI does not count it" for name in wrapped if name not in kept and wrapped[name]}
     for content in objects(body.get("contents")):
         content.setdefault("role", "user")

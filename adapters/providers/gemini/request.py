@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
 from adapters.core import Json
+from adapters.core.casing import to_camel
 from adapters.core.conversation import Media, Text, ToolCall
 from adapters.core.jsonio import MAX_FIELD_NAME
 from adapters.planning import Plan
 from adapters.planning.history import Answer, Native, TurnPart, current_loop
 from adapters.planning.media import type_of
+from adapters.planning.thinking import Thinking
 from adapters.providers.request import UpstreamRequest
 
 SENTINEL = "skip_thought_signature_validator"
@@ -92,10 +92,17 @@ def thinking_config(plan: Plan) -> Json:
     if "thinking_level" in native or "thinking_budget" in native:
         plan.adjust("reasoning_effort", "thinking_config takes its place")
         return native
+    field, amount = thinking_amount(thinking)
     if not thinking.on:
-        return {"thinking_budget": 0}
-    amount = {"thinking_level": thinking.level.upper()} if thinking.level else {"thinking_budget": thinking.budget}
-    return {**amount, "include_thoughts": plan.conversation.effort != "none", **native}
+        return {field: amount}
+    return {field: amount, "include_thoughts": plan.conversation.effort != "none", **native}
+
+
+def thinking_amount(thinking: Thinking) -> tuple[str, str | int | None]:
+    """The field of `thinking_config` that says how much, and its value."""
+    if thinking.level:
+        return "thinking_level", thinking.level.upper()
+    return "thinking_budget", thinking.budget if thinking.on else 0
 
 
 def _instruct_speech(contents: list[Json], plan: Plan) -> None:

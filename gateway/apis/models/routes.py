@@ -17,6 +17,8 @@ from gateway.http import Current, Endpoint, Request, Response, json_response
 from gateway.http.shapes import Listing
 from gateway.routing.router import Route, Router
 
+_OWNERS = {"gemini": "google", "ranking": "google", "claude": "anthropic"}
+
 
 class _Segments(PathConvertor):
     """A model's name may have slashes, but a doubled or trailing one is a slip in the URL."""
@@ -124,14 +126,11 @@ def _describe_to(request: Request, route: Route) -> Json:
 
 def _describe(route: Route) -> ModelInfo:
     model, profile = route.model, route.model.profile
-    owner = {"gemini": "google", "ranking": "google", "claude": "anthropic"}.get(model.upstream) or model.id.partition(
-        "/"
-    )[0]
     described: ModelInfo = {
         "id": route.name,
         "object": "model",
         "created": 0,
-        "owned_by": owner,
+        "owned_by": _OWNERS.get(model.upstream) or model.id.partition("/")[0],
         "kind": profile.kind,
         "context_window": profile.context_window,
         "max_output_tokens": profile.max_output,
