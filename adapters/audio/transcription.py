@@ -1,5 +1,6 @@
 """OpenAI's request for a transcript."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,9 @@ from adapters.core.validation import Number
 
 DEFAULT_MODEL = "gemini-3.5-transcribe"
 NATIVE_OPTION = "audio_transcription_config"
+MOST_TOKENS_PER_SECOND = 32
+"""Of a transcript: ten times those of usual speech. The limit lets a budget hold little for a short recording."""
+SPARE_TOKENS = 1000
 Format = Literal["json", "text", "srt", "vtt", "verbose_json", "diarized_json"]
 _TIMED = ("srt", "vtt", "verbose_json", "diarized_json")
 _STREAMED = ("json", "text", "diarized_json")
@@ -76,8 +80,13 @@ class Transcription:
     def is_timed(self) -> bool:
         return self.format in _TIMED
 
-    def of_piece(self, mime_type: str, data: str) -> Conversation:
-        return replace(self.conversation, messages=[Message("user", [Media("audio", "file", mime_type, data)])])
+    def of_piece(self, mime_type: str, data: str, seconds: float) -> Conversation:
+        messages = [Message("user", [Media("audio", "file", mime_type, data)])]
+        return replace(self.conversation, messages=messages, max_tokens=most_tokens(seconds))
+
+
+def most_tokens(seconds: float) -> int:
+    return SPARE_TOKENS + math.ceil(seconds) * MOST_TOKENS_PER_SECOND
 
 
 def transcribes(model: Model) -> bool:

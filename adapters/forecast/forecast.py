@@ -13,6 +13,8 @@ from adapters.rerank.ranking_api import usage_of
 
 # For a ceiling. A digit, or a byte of a rare character, is a token of its own.
 MOST_PER_IMAGE = 5000
+MOST_PER_AUDIO_SECOND = 32
+"""Google states 25 for some models, and 32 for others."""
 TOOL_PREAMBLE = 2000
 """Claude adds instructions of its own to a request with tools."""
 MOST_SEARCHES = 20
@@ -26,6 +28,9 @@ UNKNOWN_MEDIA_OUTPUT = 2**15
 BYTES_PER_TOKEN = 3
 UNSIZED_TOKENS = 20_000
 TOKENS_PER_SECOND = {"gemini": 300, "claude": 100, "open": 300}
+AUDIO_TOKENS_PER_SECOND = 25
+TRANSCRIPT_TOKENS_PER_SECOND = 5
+"""Of audio. Google reckons with 175 a minute."""
 _MEDIA_BYTES_PER_TOKEN = {"audio/wav": 1000, "audio": 125, "video": 200, "text": BYTES_PER_TOKEN}
 _DOCUMENT_BYTES_PER_TOKEN = 30
 
@@ -35,10 +40,13 @@ _MOST_CHOICES = 128
 
 
 class Forecast:
-    """It reads a body in any of Vertex's schemas, and only when it is asked. `size` is that of the written body."""
+    """It reads a body in any of Vertex's schemas, and only when it is asked. `size` is that of the written body.
 
-    def __init__(self, body: Json, size: int, profile: Profile) -> None:
-        self._body, self._size, self._profile = body, size, profile
+    `audio_seconds` is for a body whose only media is a recording to transcribe, which the gateway has measured.
+    """
+
+    def __init__(self, body: Json, size: int, profile: Profile, audio_seconds: float | None = None) -> None:
+        self._body, self._size, self._profile, self._audio_seconds = body, size, profile, audio_seconds
         self._read: Inputs | None = None
 
     def ceiling(self) -> Usage:
@@ -48,8 +56,10 @@ class Forecast:
         body, inputs, window = self._body, self._inputs, self._window
         searches = (AGENT_SEARCHES if "agent" in body else MOST_SEARCHES) if inputs.has_server_tools else 0
         tokens = self._size - inputs.media_size + inputs.images * MOST_PER_IMAGE + ("tools" in body) * TOOL_PREAMBLE
+        tokens += math.ceil(self._audio_seconds or 0) * MOST_PER_AUDIO_SECOND
         # A few kilobytes of other media can be a thousand pages, or an hour of sound.
-        is_open = searches or inputs.has_links or inputs.is_stored or inputs.other_media or "continuationToken" in body
+        is_unmeasured = inputs.other_media and not self._audio_seconds
+        is_open = searches or inputs.has_links or inputs.is_stored or is_unmeasured or "continuationToken" in body
         tier = "priority" if "service_tier" in body or "serviceTier" in body else None
         usage = Usage(window if is_open else min(tokens, window), self._most_output, web_searches=searches)
         usage.tier = self._speed or tier
@@ -71,7 +81,8 @@ class Forecast:
 
     def question(self) -> Json | None:
         """The body for Gemini's `countTokens`, if the request has media whose size says little of its length."""
-        if self._body.get("contents") and (self._inputs.has_links or self._inputs.other_media):
+        can_count = self._body.get("contents") and self._profile.purpose != "transcription"
+        if can_count and (self._inputs.has_links or self._inputs.other_media):
             return {name: self._body[name] for name in COUNTED_FIELDS if name in self._body}
         return None
 
@@ -93,6 +104,8 @@ class Forecast:
         if self._profile.kind == "video":
             usage.output_video, seconds = video_tokens(self._body), 0
         unseen = min(round(seconds * TOKENS_PER_SECOND[self._profile.family]), self._most_output) if seconds else 0
+        if self._audio_seconds:
+            unseen = min(unseen, math.ceil(self._audio_seconds * TRANSCRIPT_TOKENS_PER_SECOND))
         media = usage.output_image + usage.output_audio + usage.output_video
         usage.output = max(usage.output, unseen, media + math.ceil(seen.characters / CHARACTERS_PER_TOKEN))
         return usage
@@ -101,6 +114,9 @@ class Forecast:
         inputs = self._inputs
         if counted:
             usage.input = counted + inputs.is_stored * UNSIZED_TOKENS
+            return
+        if self._audio_seconds:
+            usage.input = usage.input_audio = math.ceil(self._audio_seconds * AUDIO_TOKENS_PER_SECOND)
             return
         usage.input = (self._size - inputs.media_size) // BYTES_PER_TOKEN + inputs.images * TOKENS_PER_IMAGE
         usage.input += (inputs.has_links or inputs.is_stored) * UNSIZED_TOKENS

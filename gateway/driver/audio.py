@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
+from adapters.audio import transcription
+from adapters.audio.transcript import TranscriptMeter
 from adapters.catalog import Model
 from adapters.catalog.profile import Purpose
 from adapters.core import Conversation, Json, flatten, protection
@@ -13,7 +16,9 @@ from adapters.providers.translation import encode
 from gateway.billing.users import user_in
 from gateway.context import RequestContext
 from gateway.guard.headers import vetted_headers
+from gateway.media.recordings import Piece
 from gateway.pipeline import Call, RelayedAttempt
+from gateway.pipeline.bill import WithAudio
 from gateway.routing.router import Route, Router, model_name
 from gateway.vertex import Outbound, Target
 
@@ -30,6 +35,10 @@ def resolve(router: Router, context: RequestContext, body: Json, purpose: Purpos
     return body, router.within(route, body)
 
 
+class AudioAttempt(RelayedAttempt, WithAudio):
+    pass
+
+
 @dataclass
 class AudioCall(Call[bytes]):
     context: RequestContext
@@ -41,6 +50,8 @@ class AudioCall(Call[bytes]):
     new_meter: Callable[[], Meter]
     config: Json
     """More for `generationConfig`."""
+    audio_seconds: float | None = None
+    """Of the recording that it sends."""
     takes_priority = True
 
     async def prepare(self, target: Target, recovery: Recovery) -> RelayedAttempt:
@@ -50,6 +61,14 @@ class AudioCall(Call[bytes]):
         request = encode(plan)
         request.body.setdefault("generationConfig", {}).update(self.config)
         outbound = Outbound(target.url(request.version, request.resource), request.body, vetted_headers(self.context))
-        attempt = RelayedAttempt(outbound, self.new_meter(), conversation.stream)
-        attempt.adjustments = plan.adjustments
+        attempt = AudioAttempt(outbound, self.new_meter(), conversation.stream)
+        attempt.adjustments, attempt.audio_seconds = plan.adjustments, self.audio_seconds
         return attempt
+
+
+def transcription_call(
+    context: RequestContext, route: Route, labels: dict[str, str], asked: transcription.Transcription, piece: Piece
+) -> AudioCall:
+    seconds, new_meter = piece.span.seconds, partial(TranscriptMeter, is_timed=asked.is_timed)
+    conversation = asked.of_piece(piece.mime_type, piece.data, seconds)
+    return AudioCall(context, route, labels, conversation, transcription.check_model, new_meter, asked.config, seconds)

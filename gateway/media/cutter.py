@@ -36,13 +36,14 @@ _RATE = 16_000
 """Gemini hears no more."""
 _LIMITS = {resource.RLIMIT_AS: 1536 * 2**20, resource.RLIMIT_CPU: 120, resource.RLIMIT_CORE: 0}
 _MOST_OUTPUT_BYTES = 160_000_000
-_MOST_UNITS = 500_000
-"""In one piece. The shortest frames that Opus has make 360,000 in 15 minutes."""
+_MOST_UNITS = 100_000
+"""In one piece, as each takes memory. Usual frames make half as many in 15 minutes, and Opus's shortest 360,000."""
 _LEAST_SECONDS = 0.1
 _GAP_SECONDS = 0.25
 _MOST_ANCHORS = 1000
 _QUIET_SECONDS = 0.3
 _LOUDNESS_STRIDE = 29
+_ADTS_SETTINGS = 0xFDC0
 _UNSIZED_WAV = 0x7FFF0000
 """Programs that stream a WAV state a size of at least this."""
 
@@ -71,8 +72,8 @@ def _too_long(how: str) -> Refusal:
 
 class Source:
     def __init__(self, data: bytes, most_seconds: float) -> None:
-        self.unreadable = self._packets = 0
-        self.gap_seconds = 0.0
+        self._unreadable = self._packets = 0
+        self._gap_seconds = 0.0
         self._most_seconds, self._seconds, self._reached = most_seconds, 0.0, 0.0
         self._file = _open(data)
         if not self._file.streams.audio:
@@ -90,7 +91,7 @@ class Source:
         for content, frames, stated in self._copied() if self.codec in _COPIED else self._resampled():
             seconds = sum([frame.samples / frame.sample_rate for frame in frames])
             if stated is not None and stated - self._origin > time + _GAP_SECONDS:
-                self.gap_seconds += stated - self._origin - time if self._seconds else 0
+                self._gap_seconds += stated - self._origin - time if self._seconds else 0
                 time = stated - self._origin
             yield Unit(content, seconds, _loudness(frames[0]), time)
             time += seconds
@@ -98,9 +99,24 @@ class Source:
             self._check_length(self._seconds)
         self._check_whole()
 
+    def flaws(self) -> list[str]:
+        """Call it once all the units have been read."""
+        tracks = len(self._file.streams.audio)
+        flaws = [f"only one of its {tracks} sound tracks was transcribed"] if tracks > 1 else []
+        if self._unreadable:
+            flaws.append(f"{self._unreadable} of its packets could not be decoded, and were left out")
+        elif self._gap_seconds:  # A muted microphone, or damage.
+            flaws.append(f"{self._gap_seconds:.1f} seconds of it hold no audio that can be read")
+        return flaws
+
     def _copied(self) -> Iterator[tuple[Any, list[av.AudioFrame], float | None]]:
+        is_adts, settings = self.codec == "aac" and not self.stream.codec_context.extradata, set()
         for packet, frames in self._decoded():
             if packet.size:
+                if is_adts:  # Each packet states its rate and channels, but an MP4 keeps only those of the first.
+                    settings.add(int.from_bytes(bytes(packet)[2:4]) & _ADTS_SETTINGS)
+                if len(settings) > 1:
+                    raise Refusal("invalid_audio", "The audio changes its rate or channels midway. Convert it to MP3.")
                 yield packet, frames, frames[0].time
 
     def _resampled(self) -> Iterator[tuple[Any, list[av.AudioFrame], float | None]]:
@@ -123,7 +139,7 @@ class Source:
             try:
                 frames = [frame for frame in decode(packet) if frame.samples]
             except av.InvalidDataError:
-                self.unreadable += 1
+                self._unreadable += 1
                 continue
             if frames:
                 yield packet, frames
@@ -142,7 +158,7 @@ class Source:
     def _check_whole(self) -> None:
         if max(self._reached, self._seconds) < 0.99 * self._stated_seconds() - _GAP_SECONDS:
             raise _truncated()
-        if self.unreadable > 2 + self._packets / 20:
+        if self._unreadable > 2 + self._packets / 20:
             raise Refusal("invalid_audio", "The file is damaged: much of its audio cannot be decoded.")
         if self._seconds < _LEAST_SECONDS - 1e-6:
             raise Refusal("audio_too_short", f"The file holds less than {_LEAST_SECONDS} seconds of audio.")
@@ -151,8 +167,9 @@ class Source:
 def _open(data: bytes) -> av.container.InputContainer:
     if _lacks_its_end(data):
         raise _truncated()
+    options = _OPENING | ({"ignore_length": "1"} if _outgrew_its_header(data) else {})
     try:
-        return av.open(io.BytesIO(data), "r", container_options=_OPENING)
+        return av.open(io.BytesIO(data), "r", container_options=options)
     except av.FFmpegError:
         if data[4:8] == b"ftyp" and b"moov" not in data:
             raise Refusal("invalid_audio", "The file is cut short, or is no recording: it has no MP4 index.") from None
@@ -160,10 +177,21 @@ def _open(data: bytes) -> av.container.InputContainer:
         raise Refusal("invalid_audio", f"The file is not audio that can be read. The formats are {formats}.") from None
 
 
+def _wav_size(data: bytes) -> int | None:
+    """As its header states it."""
+    return 8 + int.from_bytes(data[4:8], "little") if data.startswith(b"RIFF") and data[8:12] == b"WAVE" else None
+
+
+def _outgrew_its_header(data: bytes) -> bool:
+    """A recorder that saves as it goes may leave an early size in the header. FFmpeg would stop there."""
+    size = _wav_size(data)
+    return size is not None and len(data) > size + 1024 and not data.startswith((b"ID3", b"id3 ", b"LIST"), size)
+
+
 def _lacks_its_end(data: bytes) -> bool:
     """For the formats whose length FFmpeg takes from what is there."""
-    if data.startswith(b"RIFF") and data[8:12] == b"WAVE":
-        return len(data) + 64 < int.from_bytes(data[4:8], "little") < _UNSIZED_WAV  # Some writers count the header.
+    if size := _wav_size(data):
+        return len(data) + 72 < size < _UNSIZED_WAV  # Some writers count the header twice.
     if data.startswith(b"OggS"):
         page = data[data.rindex(b"OggS") :]
         if len(page) < 27:
@@ -221,7 +249,7 @@ class Cutter:
         self.written += len(data)
         if self.written > _MOST_OUTPUT_BYTES:
             raise _too_long(f"more than {_MOST_OUTPUT_BYTES // 10**6} MB once it has been converted")
-        encoded, seconds = base64.b64encode(data), sum([unit.seconds for unit in units])
+        encoded, seconds = base64.b64encode(data), round(sum([unit.seconds for unit in units]), 6)
         _tell({"size": len(encoded), "type": mime_type, "seconds": seconds, "anchors": _anchors(units)}, encoded)
 
     def _copy(self, units: list[Unit]) -> tuple[str, bytes]:
@@ -299,7 +327,7 @@ def main(order: dict[str, Any]) -> None:
     try:
         source = Source(_read_input(is_base64=order["is_base64"]), order["most_seconds"])
         Cutter(source, order["piece_seconds"], order["piece_bytes"]).run()
-        _tell({"unreadable": source.unreadable, "gap_seconds": source.gap_seconds})
+        _tell({"flaws": source.flaws()})
     except Refusal as refusal:
         _tell({"refusal": refusal.args})
     except (av.FFmpegError, ValueError, MemoryError):

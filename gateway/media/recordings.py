@@ -27,8 +27,6 @@ PIECE_BYTES = 14_500_000
 """As base64, it leaves room under 20 MB: the lowest limit on a request's size that Google states."""
 MARGIN_SECONDS = 0.5
 """A decoder may find a little more in a piece, such as its padding."""
-PROCESS_BYTES = 80 * 1024 * 1024
-"""About what a process takes, beside the file."""
 SMALL_BYTES = 1024 * 1024
 AT_ONCE = 2
 """Of small files, and as many of large ones. So dictation does not wait for a meeting."""
@@ -49,10 +47,13 @@ class Piece:
 @dataclass(frozen=True, slots=True)
 class Recording:
     pieces: list[Piece]
-    unreadable: int
-    """The packets that could not be decoded, and were left out."""
-    gap_seconds: float
-    """Between its first sound and its last, with no audio at all: a muted microphone, or damage."""
+    flaws: list[str]
+    """What the client should know is missing from them."""
+
+
+def memory_to_cut(size: int) -> int:
+    """About the bytes that a process takes: Python with FFmpeg, the file, and the frames of one piece."""
+    return 40 * 2**20 + size + min(20 * size, 110 * 2**20)
 
 
 class Cutters:
@@ -86,8 +87,8 @@ class Cutters:
         finally:
             process.kill()
             self._threads.submit(process.close)
-        if "unreadable" in line:
-            return Recording(pieces, line["unreadable"], line["gap_seconds"])
+        if "flaws" in line:
+            return Recording(pieces, line["flaws"])
         raise _failure(line, param)
 
 

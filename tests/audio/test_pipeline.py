@@ -7,6 +7,7 @@ import pytest
 from tests.audio.players import play
 from tests.audio.recordings import recording
 from tests.audio.test_speech import FILTERS
+from tests.audio.test_transcriptions import PAID, left_open
 from tests.spend.support import code, grouped, key, keys, usage
 from tests.support.servers import GEMINI, gateway_in_thread, settings_file, wait_until
 
@@ -20,6 +21,7 @@ def served(emulator_url, tmp_path_factory):
     shared = {"safety_settings": FILTERS}
     speech = {"model": SPEAKER, "fallbacks": [GEMINI, "gemini-3.8-flash-lite-tts"]}
     callers = {"ann": {"labels": {"team": "a"}}, "chatter": {"models": [GEMINI]}}
+    callers |= {"thrifty": {"daily_budget_usd": 0.05}}
     for api in APIS:
         callers |= {f"poor-{api}": {"daily_budget_usd": 1e-6}, f"slow-{api}": {"requests_per_minute": 1}}
     settings = {
@@ -50,7 +52,7 @@ def test_an_aliass_defaults_give_way_to_the_client(served, vertex):
     assert ask(served, "transcriptions").text == "This is what the emulator heard\n"
     assert "fr-FR" in str(vertex.last()["body"]["generationConfig"])
     assert ask(served, "transcriptions", response_format="json", language="auto").json()["text"]
-    assert vertex.last()["body"]["generationConfig"] == {"audioTranscriptionConfig": {}}
+    assert vertex.last()["body"]["generationConfig"] == {"audioTranscriptionConfig": {}, "maxOutputTokens": 1096}
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -80,8 +82,30 @@ def test_a_budget_is_passed_by_at_most_one_call(served, vertex, api, first):
     replies = [ask(served, api, f"poor-{api}", seconds=10) for _ in range(2)]
     assert ([each.status_code for each in replies], code(replies[1])) == ([first, 429], "insufficient_quota")
     assert len(vertex.requests()) == 1
+    if api == "transcriptions":
+        assert (replies[0].headers["x-should-retry"], PAID in replies[0].text) == ("false", True)
     assert grouped(served, "caller", "cost")[f"poor-{api}",] > 1e-6
     assert not any(row["reserved"] for row in usage(served)["budgets"])
+
+
+def test_pieces_hold_what_their_length_can_cost_and_are_booked_by_it_if_the_client_leaves(served, vertex):
+    """Ten seconds are three pieces. Five cents have room for them all, and for a chat."""
+    vertex.script({"model": LISTENER, "stall": 600, "times": None})
+    request = served.http.build_request(
+        "POST", "/v1/audio/transcriptions", files={"file": recording("wav", 10)}, headers=key("thrifty")
+    )
+    with left_open(request):
+        wait_until(lambda: len(vertex.requests()) == 3)
+        limits = [each["body"]["generationConfig"]["maxOutputTokens"] for each in vertex.requests()]
+        held = sum(row["reserved"] for row in usage(served)["budgets"])
+        assert (10 * 32 * 2 + sum(limits) * 12) / 1e6 * 1.1 < held < 0.05
+        chat = {"model": GEMINI, "messages": [{"role": "user", "content": "Hi"}]}
+        assert served.http.post("/v1/chat/completions", json=chat, headers=key("thrifty")).status_code == 200
+    wait_until(lambda: not served.parts.load.requests)
+    row = ("thrifty", LISTENER)
+    assert grouped(served, "caller,model", "input_tokens")[row] == pytest.approx(250, abs=3)
+    assert grouped(served, "caller,model", "output_tokens")[row] <= 53
+    assert not [each for each in vertex.requests() if "countTokens" in each["path"]]
 
 
 @pytest.mark.parametrize("api", APIS)

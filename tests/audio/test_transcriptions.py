@@ -1,19 +1,25 @@
 """POST /v1/audio/transcriptions."""
 
+import asyncio
 import base64
 import io
 import json
 import random
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import pairwise
 
 import av
+import openai
 import psutil
 import pytest
 from openai.types.audio import Transcription, TranscriptionDiarized, TranscriptionStreamEvent, TranscriptionVerbose
 from pydantic import TypeAdapter
 
+from adapters.core import ApiError
+from gateway.context import RequestContext
 from gateway.media import recordings
 from tests.audio.players import play
 from tests.audio.recordings import recording, seconds_in
@@ -24,6 +30,7 @@ SENTENCES = ["This is what the emulator heard at 3.", "This is what the emulator
 TEXT = " ".join(SENTENCES)
 """Of ten seconds."""
 FILTERS = [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "BLOCK_LOW_AND_ABOVE"}]
+PAID = "The recording has 3 pieces. Some are paid for, and would be again if it were sent again."
 HEARD = {"promptTokenCount": 250, "promptTokensDetails": [{"modality": "AUDIO", "tokenCount": 250}]}
 
 
@@ -62,6 +69,15 @@ def answer(parts, reason="STOP", usage=HEARD):
 
 def events_of(reply):
     return [json.loads(line[6:]) for line in reply.text.splitlines() if line.startswith("data: {")]
+
+
+@contextmanager
+def left_open(request):
+    """The client leaves at the end of the block."""
+    head = f"POST {PATH} HTTP/1.1\r\n" + "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+    with socket.create_connection((request.url.host, request.url.port)) as connection:
+        connection.sendall(f"{head}\r\n".encode() + request.read())
+        yield
 
 
 def children():
@@ -126,7 +142,7 @@ def test_what_vertex_is_sent(gateway, vertex):
     assert set(adjusted) == {*options, "best_of"} - {"keywords"}
     body = vertex.last()["body"]
     config = {"mode": "SMART", "languageCodes": ["cmn-Hans-CN", "pt-PT"], "customVocabulary": ["Vertex"]}
-    assert body["generationConfig"] == {"audioTranscriptionConfig": config}
+    assert body["generationConfig"] == {"audioTranscriptionConfig": config, "maxOutputTokens": 1320}
     assert (body["safetySettings"], body["labels"]) == (FILTERS, {"app": "a"})
     heard = play("flac", sent(vertex)[0][1])
     assert heard == play("wav", recording("wav", 10))
@@ -168,6 +184,20 @@ def test_joined_mp3_files_of_different_rates(gateway):
     assert post(gateway, joined, response_format="verbose_json").json()["duration"] == pytest.approx(6, abs=0.25)
 
 
+@pytest.mark.parametrize(("tail", "seconds"), [(bytes(64000), 5), (b"ID3" + bytes(64000), 3)], ids=["sound", "tag"])
+def test_a_wav_that_goes_on_past_its_stated_size(gateway, tail, seconds):
+    assert post(gateway, recording("wav", 3) + tail, response_format="verbose_json").json()["duration"] == seconds
+
+
+def test_a_second_sound_track_is_not_left_out_in_silence(gateway):
+    with av.open(io.BytesIO(recording("mp3", 3))) as source, av.open(file := io.BytesIO(), "w", "matroska") as output:
+        tracks = [output.add_stream_from_template(source.streams.audio[0]) for _ in range(2)]
+        for number, packet in enumerate(each for each in source.demux() if each.size):
+            packet.stream = tracks[number % 2]
+            output.mux(packet)
+    assert post(gateway, file.getvalue()).headers["x-gateway-adjusted"] == "file"
+
+
 def silent_video():
     with av.open(file := io.BytesIO(), "w", "mp4") as output:
         picture = output.add_stream("mpeg4", 2, width=32, height=32)
@@ -187,6 +217,7 @@ def halved(kind):
         (lambda: b"Hello, world.\n" * 100, "not audio"),
         (lambda: random.Random(1).randbytes(50_000), "not audio"),
         (silent_video, "no sound track"),
+        (lambda: recording("aac", 3) + recording("aac", 3, 48000, layout="stereo"), "changes its rate or channels"),
         (lambda: recording("wav", 0.05), "less than 0.1 seconds"),
         *((lambda kind=kind: halved(kind), "cut short") for kind in ("wav", "mp3", "flac", "ogg", "webm", "m4a")),
     ],
@@ -330,15 +361,71 @@ def test_pieces_go_side_by_side_and_come_in_order(brief, vertex):
 def test_a_piece_that_fails_fails_the_request_and_stops_the_others(brief, vertex):
     vertex.script({"stall": 600, "times": 2}, {"status": 400, "message": "No."})
     reply = post(brief, recording("wav", 80, 8000, quiet=(38, 76)))
-    assert (reply.status_code, reply.json()["error"]["message"]) == (400, "No.")
+    assert (reply.status_code, reply.json()["error"]["message"]) == (400, f"No. {PAID}")
     wait_until(lambda: vertex.stats()["disconnects"] == 2)
 
 
+def test_an_sdk_does_not_buy_the_other_pieces_again(brief, vertex):
+    vertex.script({"stall": 0.001, "times": 2}, {"status": 500, "times": None})
+    audio, client = recording("wav", 80, 8000, quiet=(38, 76)), brief.openai().with_options(max_retries=2)
+    with pytest.raises(openai.InternalServerError, match=PAID) as caught:
+        client.audio.transcriptions.create(model=MODEL, file=audio)
+    assert caught.value.request.headers["x-stainless-retry-count"] == "0"
+
+
+def test_nor_does_it_after_a_shutdown(brief, vertex):
+    vertex.script({"stall": 600, "times": None})
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(post, brief, recording("wav", 80, 8000, quiet=(38, 76)))
+        wait_until(lambda: len(vertex.requests()) == 3)
+        (request,) = brief.parts.load.requests
+        request._task.get_loop().call_soon_threadsafe(request.interrupt, ApiError(503, "Shutting down."))
+    assert (reply.result().status_code, reply.result().headers["x-should-retry"]) == (503, "false")
+
+
+def test_a_failure_that_cost_nothing_may_be_retried(brief, vertex):
+    vertex.script({"status": 500, "times": None})
+    reply = post(brief)
+    assert (reply.status_code, reply.headers.get("x-should-retry")) == (500, None)
+
+
+def test_a_stream_gives_the_pieces_before_one_that_fails(brief, vertex):
+    vertex.script({"stall": 0.3, "times": 2}, {"status": 400, "message": "No."})
+    *deltas, failure = events_of(post(brief, recording("wav", 80, 8000, quiet=(38, 76)), stream="true"))
+    assert [each["type"] for each in deltas] == ["transcript.text.delta"] * 2
+    assert re.fullmatch(rf"No\. {PAID} The text so far covers its first 76\.\d seconds\.", failure["error"]["message"])
+
+
+def test_processes_are_bounded_for_a_key_and_for_all():
+    async def most_at_once(callers):
+        cutters, inside, counts = recordings.Cutters(), [], []
+
+        async def take(caller, size):
+            async with cutters.turn(caller, size):
+                inside.append(caller)
+                await asyncio.sleep(0)
+                counts.append(len(inside))
+                inside.remove(caller)
+
+        await asyncio.gather(*(take(caller, size) for caller in callers for size in (100, 10**7)))
+        return max(counts)
+
+    assert [asyncio.run(most_at_once(callers)) for callers in ("aaaaaa", "abcdef")] == [2, 4]
+
+
+def test_no_process_is_started_without_room_for_it(gateway, vertex, monkeypatch):
+    monkeypatch.setattr(recordings, "_Process", None)
+    load, others = gateway.parts.load, [RequestContext("chat"), RequestContext("chat")]
+    for other in others:
+        load.count(other, int((load.limits.in_flight_mb / 2 - 10) * 2**20))
+    reply = post(gateway)
+    for other in others:
+        load.leave(other)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (503, "gateway_overloaded")
+
+
 def test_decoding_stops_when_the_client_leaves(gateway, vertex):
-    request = gateway.http.build_request("POST", PATH, files={"file": recording("wav", 10)})
-    head = f"POST {PATH} HTTP/1.1\r\n" + "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
-    with socket.create_connection((request.url.host, request.url.port)) as connection:
-        connection.sendall(f"{head}\r\n".encode() + request.read())
+    with left_open(gateway.http.build_request("POST", PATH, files={"file": recording("wav", 10)})):
         (process,) = wait_until(children)
         process.suspend()  # So it cannot end by itself.
     wait_until(lambda: not process.is_running())
@@ -350,5 +437,5 @@ def test_explain(brief, vertex):
     audio = recording("wav", 80, 8000, quiet=(38, 76))
     shown = post(brief, audio, "/v1/explain?api=transcriptions", prompt="Hi", language="de").json()
     assert re.search(r"3 calls.* 0\.0, 38\.\d, 76\.\d seconds", shown["emulated"]["file"])
-    assert shown["body"]["generationConfig"] == {"audioTranscriptionConfig": {"languageCodes": ["de-DE"]}}
+    assert shown["body"]["generationConfig"]["audioTranscriptionConfig"] == {"languageCodes": ["de-DE"]}
     assert (list(shown["adjusted"]), vertex.requests()) == (["prompt"], [])

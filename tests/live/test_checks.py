@@ -210,18 +210,24 @@ def test_claude_need_not_think(side, vertex):
     assert {fact.seen for fact in side.run(case(CLAUDE, "bad signatures"))[1:]} == {Untried.NO_SIGNATURE}
 
 
-def test_no_request_can_use_more_than_its_check_states(side, vertex):
+def test_no_request_can_use_more_than_its_check_states(side, vertex, monkeypatch):
+    lengths = []
+
+    def forecast(body, size, profile, audio_seconds):
+        lengths.append(audio_seconds or 0)
+        return Forecast(body, size, profile, audio_seconds)
+
+    monkeypatch.setattr("gateway.pipeline.bill.Forecast", forecast)
     for each in cases_for(skipped=["video"]):
         vertex.reset()
+        lengths.clear()
         side.run(each)
         sent, most = vertex.requests(), each.check.most
         assert sum("usage" in request for request in sent) <= each.check.calls, each
         for body in (request["body"] for request in sent if "countTokens" not in request["path"]):
             if body.get("tool_choice") == {"type": "none"}:  # The forecast allows for a search that is only offered.
                 body["tools"] = []
-            ceiling = Forecast(body, len(json.dumps(body)), each.model.profile).ceiling()
-            if each.model.id == TRANSCRIBER:  # The forecast cannot tell how long audio is. The emulator can.
-                ceiling.input = max(request["usage"]["input"] for request in sent)
+            ceiling = Forecast(body, len(json.dumps(body)), each.model.profile, max(lengths)).ceiling()
             assert ceiling.input <= most.input and ceiling.output <= most.output, (str(each), ceiling)
 
 

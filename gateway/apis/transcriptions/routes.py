@@ -3,21 +3,22 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from adapters.audio import transcription
+from adapters.audio.meter import FINAL
 from adapters.audio.timeline import Span, Timeline
-from adapters.audio.transcript import TranscriptMeter, read_transcript
+from adapters.audio.transcript import read_transcript
 from adapters.audio.transcript_formats import MEDIA_TYPES, EventWriter, TranscriptReply, write_reply
 from adapters.audio.transcription import Transcription, TranscriptionRequest, check_model, transcribes
-from adapters.core import Json, Usage
+from adapters.core import ApiError, Json, Usage
 from adapters.core.form_fields import structured
 from gateway.concurrency import parallel
 from gateway.context import RequestContext
-from gateway.driver.audio import AudioCall, resolve
+from gateway.driver.audio import AudioCall, resolve, transcription_call
 from gateway.http import STREAMS, Current, Endpoint, EventStream, Response
-from gateway.media.recordings import PROCESS_BYTES, Cutters, Recording
+from gateway.media.recordings import Cutters, Recording, memory_to_cut
 from gateway.pipeline import Pipeline, Work
 from gateway.routing.router import Route, Router
 
@@ -77,13 +78,12 @@ class TranscriptionsApi:
         asked = transcription.read_transcription(body)
         recording = await self._cut(context, route, param, audio)
         _note_adjustments(asked, recording, param)
+        pieces = recording.pieces
         if context.is_dry_run:
             context.notes.append("The audio is left out of the body that is shown.")
-        new_meter, calls = partial(TranscriptMeter, is_timed=asked.is_timed), []
-        for piece in recording.pieces:
-            conversation = asked.of_piece(piece.mime_type, NOT_SHOWN if context.is_dry_run else piece.data)
-            calls.append(AudioCall(context, route, self.labels, conversation, check_model, new_meter, asked.config))
-        spans = [piece.span for piece in recording.pieces]
+            pieces = [replace(piece, data=NOT_SHOWN) for piece in pieces]
+        calls = [transcription_call(context, route, self.labels, asked, piece) for piece in pieces]
+        spans = [piece.span for piece in pieces]
         return TranscriptionWork(route, calls, _emulated(asked, spans, param), asked, spans)
 
     async def _cut(self, context: RequestContext, route: Route, param: str, audio: bytes | str) -> Recording:
@@ -95,32 +95,59 @@ class TranscriptionsApi:
         models = filter(transcribes, [target.model for target in route.targets])
         seconds = min(model.profile.transcribes_seconds or 0 for model in models)
         async with self.cutters.turn(context.caller.name, len(audio)):
-            load.count(context, working := PROCESS_BYTES + len(audio))  # The turns are the bound on this.
+            load.hold(context, working := memory_to_cut(len(audio)))
             try:
                 return await self.cutters.cut(param, audio, seconds, partial(load.hold, context))
             finally:
                 load.count(context, -working)
 
     async def _fill(self, context: RequestContext, work: TranscriptionWork, timeline: Timeline) -> AsyncGenerator[None]:
-        """The pieces go to Vertex side by side. It yields each time that the next in order has been added."""
-        places, starting = asyncio.Semaphore(PIECES_AT_ONCE), asyncio.Lock()
+        """It yields each time that the next piece has been added."""
+        spans = iter(work.spans)
+        try:
+            async with aclosing(self._replies(context, work)) as replies:
+                async for reply in replies:
+                    await self.pipeline.load.take_turn(context)
+                    timeline.add(next(spans), read_transcript(reply))
+                    yield
+        except (ApiError, asyncio.CancelledError) as error:
+            if len(work.calls) == 1 or not context.total:
+                raise
+            # An SDK's own retry would buy the other pieces again.
+            if isinstance(error, ApiError):
+                message = f"{error.message} {_what_was_paid(work, timeline)}"
+                raise replace(error, message=message, headers=error.headers | FINAL) from None
+            context.reply_headers |= FINAL  # For the error that a shutdown sends.
+            raise
 
-        async def transcribe(index: int) -> AsyncGenerator[tuple[int, bytes]]:
+    async def _replies(self, context: RequestContext, work: TranscriptionWork) -> AsyncGenerator[bytes]:
+        """In order, though the pieces go side by side. A stream still gets those before one that fails."""
+        places, starting = asyncio.Semaphore(PIECES_AT_ONCE), asyncio.Lock()
+        outcomes: dict[int, bytes | ApiError] = {}
+
+        async def transcribe(index: int) -> AsyncGenerator[None]:
             async with places:
                 async with starting:
                     await asyncio.sleep(SECONDS_BETWEEN_PIECES if index else 0)
-                reply = await self.pipeline.complete(context, work.route, work.calls[index])
-            yield index, reply
+                if any(isinstance(each, ApiError) for each in outcomes.values()):
+                    return
+                try:
+                    outcomes[index] = await self.pipeline.complete(context, work.route, work.calls[index])
+                except ApiError as error:
+                    if not work.asked.stream:
+                        raise
+                    outcomes[index] = error
+            yield
 
-        waiting, added = {}, 0
-        async with aclosing(parallel.merge([*map(transcribe, range(len(work.calls)))])) as replies:
-            async for index, reply in replies:
-                waiting[index] = reply
-                while added in waiting:
-                    await self.pipeline.load.take_turn(context)
-                    timeline.add(work.spans[added], read_transcript(waiting.pop(added)))
-                    added += 1
-                    yield
+        given = 0
+        async with aclosing(parallel.merge([*map(transcribe, range(len(work.calls)))])) as steps:
+            async for _ in steps:
+                while given in outcomes:
+                    if isinstance(outcome := outcomes[given], ApiError):
+                        raise outcome
+                    del outcomes[given]
+                    yield outcome
+                    given += 1
 
     async def _events(
         self, context: RequestContext, work: TranscriptionWork, timeline: Timeline
@@ -132,14 +159,19 @@ class TranscriptionsApi:
         yield writer.ending(context.reply_usage or Usage())
 
 
+def _what_was_paid(work: TranscriptionWork, timeline: Timeline) -> str:
+    paid = f"The recording has {len(work.calls)} pieces. Some are paid for, and would be again if it were sent again."
+    if work.asked.stream and timeline.seconds:
+        return f"{paid} The text so far covers its first {timeline.seconds:.1f} seconds."
+    return paid
+
+
 def _note_adjustments(asked: Transcription, recording: Recording, param: str) -> None:
     adjustments, count = asked.conversation.adjustments, len(recording.pieces)
     if count > 1 and asked.format == "diarized_json":
         adjustments["speaker"] = f"each of the {count} pieces has its own labels, so one person can have several"
-    if recording.unreadable:
-        adjustments[param] = f"{recording.unreadable} of its packets could not be decoded, and were left out"
-    elif recording.gap_seconds:
-        adjustments[param] = f"{recording.gap_seconds:.1f} seconds of it hold no audio that can be read"
+    if recording.flaws:
+        adjustments[param] = "; ".join(recording.flaws)
 
 
 def _emulated(asked: Transcription, spans: list[Span], param: str) -> dict[str, str]:

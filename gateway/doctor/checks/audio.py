@@ -4,10 +4,9 @@ import base64
 import math
 from array import array
 from collections.abc import AsyncGenerator
-from functools import partial
 
 from adapters.audio import speech, transcription
-from adapters.audio.transcript import TranscriptMeter
+from adapters.audio.timeline import Span
 from adapters.core import Usage
 from adapters.fronts.chat.audio import DEFAULT_RATE, as_wav_file
 from gateway.doctor.checks.check import Check
@@ -15,12 +14,12 @@ from gateway.doctor.checks.media import SPEECH
 from gateway.doctor.checks.requests import verdict
 from gateway.doctor.facts import Fact, Seen, compared, whether
 from gateway.doctor.trial import Trial
-from gateway.driver.audio import AudioCall
+from gateway.driver.audio import AudioCall, transcription_call
 from gateway.media.encoding import encoded
-from gateway.media.recordings import MARGIN_SECONDS, PIECE_BYTES, Cutters
+from gateway.media.recordings import MARGIN_SECONDS, PIECE_BYTES, Cutters, Piece
 
-CLIP = Usage(input=500, input_audio=500, output=256)
-FULL_PIECE = Usage(input=32_000, input_audio=32_000, output=4096)
+CLIP = Usage(input=1000, input_audio=1000, output=transcription.most_tokens(3))
+FULL_PIECE = Usage(input=32_000, input_audio=32_000, output=transcription.most_tokens(900))
 TOKENS_PER_SECOND = 25
 """Of speech, as the gateway reckons for a stream that is cut off."""
 _FORMATS = ("flac", "mp3", "aac", "opus")
@@ -49,14 +48,16 @@ def _tone(rate: int) -> bytes:
     return array("h", [round(8000 * math.sin(math.tau * 400 * step / rate)) for step in range(rate)]).tobytes()
 
 
-async def _transcribe(trial: Trial, mime_type: str, data: str, most: Usage, **fields: object) -> None:
+def _as_wav(samples: bytes) -> Piece:
+    data = base64.b64encode(as_wav_file(samples, _TELEPHONE_RATE)).decode()
+    return Piece("audio/wav", data, Span(len(samples) / 2 / _TELEPHONE_RATE, [(0, 0)]))
+
+
+async def _transcribe(trial: Trial, piece: Piece, **fields: object) -> None:
     """It raises if Vertex does not hear the audio."""
     asked = transcription.read_transcription({"model": trial.target.model.id, **fields})
-    conversation, meter = asked.of_piece(mime_type, data), partial(TranscriptMeter, is_timed=asked.is_timed)
-    conversation.max_tokens = most.output
     with trial.request() as context:
-        labels = trial.services.settings.labels
-        call = AudioCall(context, trial.route, labels, conversation, transcription.check_model, meter, asked.config)
+        call = transcription_call(context, trial.route, trial.services.settings.labels, asked, piece)
         await trial.services.pipeline.complete(context, trial.route, call)
 
 
@@ -67,14 +68,12 @@ async def _audio_formats(trial: Trial) -> AsyncGenerator[Fact]:
     for name in _FORMATS:
         file = b"".join([piece async for piece in encoded(samples(), name, DEFAULT_RATE, 1)])
         (piece,) = (await Cutters().cut("file", file, 60, lambda _: None)).pieces
-        heard = await verdict(_transcribe(trial, piece.mime_type, piece.data, CLIP))
-        yield Fact(piece.mime_type, heard, Seen.ACCEPTED)
+        yield Fact(piece.mime_type, await verdict(_transcribe(trial, piece)), Seen.ACCEPTED)
 
 
 async def _options(trial: Trial) -> AsyncGenerator[Fact]:
-    clip = base64.b64encode(as_wav_file(_tone(_TELEPHONE_RATE) * 2, _TELEPHONE_RATE)).decode()
     options = {"response_format": "diarized_json", "languages": ["en", "zh"], "keywords": ["Vertex"]}
-    seen = await verdict(_transcribe(trial, "audio/wav", clip, CLIP, **options))
+    seen = await verdict(_transcribe(trial, _as_wav(_tone(_TELEPHONE_RATE) * 2), **options))
     yield Fact("times, speakers, languages and keywords together", seen, Seen.ACCEPTED)
     yield Fact("the audio is counted apart", whether((trial.last.usage or Usage()).input_audio))
 
@@ -83,8 +82,7 @@ async def _full_piece(trial: Trial) -> AsyncGenerator[Fact]:
     """At a telephone's rate, a WAV reaches both limits together."""
     seconds = (trial.target.model.profile.transcribes_seconds or 0) - MARGIN_SECONDS
     samples = _tone(_TELEPHONE_RATE).ljust(min(2 * round(seconds * _TELEPHONE_RATE), PIECE_BYTES), b"\0")
-    data = base64.b64encode(as_wav_file(samples, _TELEPHONE_RATE)).decode()
-    seen = await verdict(_transcribe(trial, "audio/wav", data, FULL_PIECE, response_format="srt"))
+    seen = await verdict(_transcribe(trial, _as_wav(samples), response_format="srt"))
     yield Fact("the longest and largest piece", seen, Seen.ACCEPTED)
 
 
