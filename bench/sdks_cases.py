@@ -233,8 +233,10 @@ def explain(sdk: Clients, size: int) -> bool:
 
 
 def keys(sdk: Clients, size: int) -> bool:
-    names = {sdk.json("/v1/keys", {"name": label(), "monthly_budget_usd": 20})["name"] for _ in range(size)}
-    return names <= {each["name"] for each in sdk.json("/v1/keys")["data"]}
+    """Some are made, and then listed. Each use's names come after those of the last."""
+    prefix = f"t{time.time_ns()}"
+    names = [sdk.json("/v1/keys", {"name": f"{prefix}-{each}"})["name"] for each in range(1 + size // 5)]
+    return [each["name"] for each in sdk.json(f"/v1/keys?after={prefix}")["data"]] == sorted(names)
 
 
 def reading(path: str, field: str, sdk: Clients, size: int) -> bool:
