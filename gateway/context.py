@@ -96,15 +96,19 @@ class RequestContext:
     target: Target | None = None
     """The one that was tried last."""
     attempts = 0
-    calls_in_flight = 0
     continuity_misses = 0
     first_output: float | None = None
+
+    # Two stopwatches, each of which runs while any call is counted in it. The second times a part of the first.
+    # Starting one subtracts the time and stopping it adds the time, so it holds a duration only while stopped.
+    calls_in_flight = 0
     upstream_seconds = 0.0
     """The time during which some call was with Vertex, or waiting for money, for room or to try again."""
+    _calls_awaiting_room = 0
+    _room_seconds = 0.0
+
     budget_wait_seconds = 0.0
     """The longest that one of its calls has waited for money."""
-    _calls_waiting = 0
-    _waited = 0.0
     total: Charge | None = None
     """Of every attempt, as Google bills failed ones too."""
     reply_usage: Usage | None = None
@@ -162,7 +166,7 @@ class RequestContext:
     @property
     def capacity_wait_seconds(self) -> float:
         """The time during which some call has waited for room at Vertex."""
-        return self._waited + time.monotonic() if self._calls_waiting else self._waited
+        return self._room_seconds + time.monotonic() if self._calls_awaiting_room else self._room_seconds
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -175,15 +179,17 @@ class RequestContext:
 
     @contextmanager
     def waiting_for_room(self) -> Iterator[None]:
-        self._calls_waiting += 1
-        if self._calls_waiting == 1:
-            self._waited -= time.monotonic()
+        """As `waiting`, and it counts in `capacity_wait_seconds` too."""
+        self._calls_awaiting_room += 1
+        if self._calls_awaiting_room == 1:
+            self._room_seconds -= time.monotonic()
         try:
-            yield
+            with self.waiting():
+                yield
         finally:
-            self._calls_waiting -= 1
-            if self._calls_waiting == 0:
-                self._waited += time.monotonic()
+            self._calls_awaiting_room -= 1
+            if self._calls_awaiting_room == 0:
+                self._room_seconds += time.monotonic()
 
     def begin_call(self) -> None:
         self.calls_in_flight += 1

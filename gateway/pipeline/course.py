@@ -55,11 +55,11 @@ class Course:
             targets, until_more = self.failover.ready()
             lanes = {self._lane(each, bill): each for each in targets}
             roomy = (each for lane, each in lanes.items() if lane.try_turn(size))
-            patience = self._patience(bill)
+            until_priority = self._until_priority(bill)
             try:
-                target = next(roomy, None) or await self._queue(bill, size, lanes, until_more, patience)
+                target = next(roomy, None) or await self._queue(bill, size, lanes, until_more, until_priority)
             except NoRoom as lack:
-                if patience == math.inf:
+                if until_priority == math.inf:
                     raise self._refusal(bill, lack.seconds) from None
                 self.is_priority = True
                 return False
@@ -87,13 +87,14 @@ class Course:
         seconds = failover.wait_out(error, is_paced=is_paced)
         if all(watch.seems_zero for watch in self._watches(bill)):
             seconds = None
-        if (patience := self._patience(bill)) < math.inf and (seconds is None or seconds > patience):
+        until_priority = self._until_priority(bill)
+        if until_priority < math.inf and (seconds is None or seconds > until_priority):
             self.is_priority = True
         elif seconds is None or self._lanes.is_closed:
             raise self._refusal(bill, UNKNOWN_WAIT)
         elif seconds:
             with self.context.waiting_for_room():
-                await self.pause(seconds, error)
+                await asyncio.sleep(seconds)
 
     async def pause(self, seconds: float | None, failure: ApiError) -> None:
         if seconds is None:
@@ -103,7 +104,7 @@ class Course:
                 await asyncio.sleep(seconds)
 
     async def _queue(
-        self, bill: Bill, size: int, lanes: dict[Lane, Target], until_more: float, patience: float
+        self, bill: Bill, size: int, lanes: dict[Lane, Target], until_more: float, until_priority: float
     ) -> Target | None:
         """None once another target could be tried too, or it is time to see whether there is any quota."""
         watches = self._watches(bill)
@@ -117,12 +118,12 @@ class Course:
             since = time.monotonic() if context.is_background else self.failover.started
             self._waiter = Waiter(caller.name, context.user, caller.settings.weight, since, size)
         self._waiter.memory = 2 * bill.size
-        self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), patience)
-        with context.waiting(), context.waiting_for_room():
+        self._waiter.deadline = asyncio.get_running_loop().time() + min(self.failover.seconds_left(), until_priority)
+        with context.waiting_for_room():
             return await self._lanes.wait(self._waiter, lanes, until_more)
 
-    def _patience(self, bill: Bill) -> float:
-        """The seconds until it is to use the priority tier."""
+    def _until_priority(self, bill: Bill) -> float:
+        """The seconds until it is to use the priority tier. Infinite if it never is."""
         seconds, is_gemini = self.route.alias.priority_after_seconds, bill.target.model.profile.family == "gemini"
         if seconds is None or not (self._takes_priority and is_gemini) or bill.pool or self._lanes.is_closed:
             return math.inf

@@ -44,7 +44,7 @@ class Payments:
                     break
                 except KeysChanged:
                     recheck(self.keyring, context)
-            if has_waited(context):
+            if has_waited(context):  # The hold itself may have taken minutes.
                 recheck(self.keyring, context)
         except ApiError:
             self.release(bill)

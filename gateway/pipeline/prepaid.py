@@ -10,7 +10,7 @@ from gateway.context import RequestContext
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Call
 from gateway.pipeline.payments import Payments
-from gateway.pipeline.steps import Pipeline
+from gateway.pipeline.pipeline import Pipeline
 from gateway.routing.router import Route
 
 

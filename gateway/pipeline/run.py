@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx
 
@@ -23,14 +23,12 @@ from gateway.pipeline.call import Call, Output
 from gateway.pipeline.course import Course
 from gateway.pipeline.hedging import Race
 from gateway.pipeline.recheck import has_waited, recheck
+from gateway.pipeline.steps import Steps
 from gateway.routing.retries import TOO_SLOW, Failover
 from gateway.routing.router import Route
 from gateway.vertex import Reply, Target
 from gateway.vertex.client import UNREACHABLE, transport_failure
 from gateway.vertex.hints import hint_for
-
-if TYPE_CHECKING:
-    from gateway.pipeline.steps import Pipeline
 
 _NO_TIMEOUT = nullcontext()
 
@@ -40,8 +38,8 @@ class Run:
     _refuser: Target | None = None
     """The target whose refusals are in the recovery."""
 
-    def __init__(self, pipeline: "Pipeline", context: RequestContext, route: Route, race: Race | None = None) -> None:
-        self._pipeline, self._context, self._route, self._race = pipeline, context, route, race
+    def __init__(self, steps: Steps, context: RequestContext, route: Route, race: Race | None = None) -> None:
+        self._steps, self._context, self._route, self._race = steps, context, route, race
 
     async def outputs(
         self, call: Call[Output], targets: list[Target], *, is_hedge: bool = False
@@ -93,19 +91,19 @@ class Run:
                 return
 
     def _course(self, call: Call[Output], targets: list[Target]) -> Course:
-        retries = self._pipeline.retries
+        retries = self._steps.retries
         failover = Failover(targets, patient(retries) if self._context.is_background else retries, self._route.budget)
-        return Course(self._context, self._route, failover, self._pipeline.lanes, takes_priority=call.takes_priority)
+        return Course(self._context, self._route, failover, self._steps.lanes, takes_priority=call.takes_priority)
 
     async def _get_turn(self, course: Course, call: Call[Output], *, may_wait: bool) -> Bill:
         """An attempt that is prepared for a target with room."""
-        pipeline, context, failover = self._pipeline, self._context, course.failover
+        steps, context, failover = self._steps, self._context, course.failover
         while True:
             target = failover.target
             if self._refuser and self._refuser is not target:
                 self._refuser, self._recovery = None, replace(self._recovery, refused=frozenset())
             try:
-                attempt = await pipeline.prepare(context, self._route, call, target, self._recovery)
+                attempt = await steps.prepare(context, self._route, call, target, self._recovery)
             except ApiError as refusal:
                 if refusal.status != 400 or not self._route.is_fallback(target):
                     raise
@@ -114,23 +112,23 @@ class Run:
                 continue
             if course.is_priority:
                 attempt.outbound = course.as_priority(attempt.outbound)
-            bill = pipeline.write(context, target, attempt)
+            bill = steps.write(context, target, attempt)
             if course.try_turn(bill) or (may_wait and await self._wait_for_turn(course, bill)):
                 return bill
-            pipeline.free(bill)
+            steps.free(bill)
             if not may_wait:
                 raise ApiError(429, "There is no room.", SHORTAGE)
 
     async def _wait_for_turn(self, course: Course, bill: Bill) -> bool:
-        pipeline, context = self._pipeline, self._context
+        steps, context = self._steps, self._context
         if not (context.attempts or context.charged_elsewhere):
-            await pipeline.limiter.require_money(context)  # Or it would wait only to be refused.
+            await steps.limiter.require_money(context)  # Or it would wait only to be refused.
         return await course.wait_for_turn(bill)
 
     async def _hold(self, course: Course, bill: Bill) -> None:
-        context, payments = self._context, self._pipeline.payments
-        if has_waited(context):
-            recheck(self._pipeline.keyring, context)
+        context, payments = self._context, self._steps.payments
+        if has_waited(context):  # Before the hold, as the caller's budgets may have changed too.
+            recheck(self._steps.keyring, context)
         if context.charged_elsewhere:
             await bill.attempt.commit()
         elif context.caller.has_budgets:
@@ -164,9 +162,9 @@ class Run:
         if self._race and _may_be_replaced(bill):
             self._race.enter(bill)
         try:
-            return await self._pipeline.vertex.send(bill.target, bill.attempt.outbound, bill.at_vertex.start)
+            return await self._steps.vertex.send(bill.target, bill.attempt.outbound, bill.at_vertex.start)
         finally:
-            self._pipeline.free(bill)
+            self._steps.free(bill)
 
     def _begin_output(self, bill: Bill, timeout: asyncio.Timeout | None) -> None:
         if timeout and not timeout.expired():
@@ -200,7 +198,7 @@ class Run:
                 await reply.close()
         finally:
             cancelled = abandoned and not has_failed
-            await self._pipeline.payments.settle(bill, delivered=delivered, abandoned=abandoned, cancelled=cancelled)
+            await self._steps.payments.settle(bill, delivered=delivered, abandoned=abandoned, cancelled=cancelled)
 
     async def _go_on_after(self, course: Course, bill: Bill, failure: ApiError, *, delivered: bool) -> None:
         """Raises if there is to be no other attempt."""

@@ -1,7 +1,6 @@
 """The steps of a call before it is sent: authorise, prepare, guard, admit. `run.py` has the rest."""
 
-from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from adapters.core import ApiError, invalid
@@ -10,7 +9,6 @@ from adapters.planning import Recovery
 from adapters.planning.media import type_of
 from adapters.planning.recovery import NO_RECOVERY
 from gateway.auth.keys import Keyring
-from gateway.billing.ledger import Ledger
 from gateway.billing.limits import Limiter
 from gateway.billing.pricing import PriceBook
 from gateway.context import RequestContext
@@ -21,15 +19,12 @@ from gateway.media.fetcher import MediaFetcher
 from gateway.pipeline import background
 from gateway.pipeline.bill import Bill
 from gateway.pipeline.call import Attempt, Call, Output
-from gateway.pipeline.hedging import Hedges, Race
 from gateway.pipeline.payments import Payments
 from gateway.pipeline.recheck import require_model
-from gateway.pipeline.run import Run
 from gateway.pipeline.uploads import Inliner
 from gateway.routing.lanes import Lanes
 from gateway.routing.router import Route
 from gateway.settings.routing import Retries
-from gateway.telemetry.recorder import Recorder
 from gateway.vertex import Target
 from gateway.vertex.client import VertexClient
 
@@ -38,8 +33,8 @@ _USUAL_TYPES = {"image": "image/png", "audio": "audio/wav", "video": "video/mp4"
 
 
 @dataclass
-class Pipeline:
-    """Nothing else sends to Vertex or takes from a caller's limits, so every call takes the steps in one order."""
+class Steps:
+    """What a `Run` works with. An API is given the `Pipeline`, which adds the ways to start one."""
 
     retries: Retries
     keyring: Keyring
@@ -47,30 +42,11 @@ class Pipeline:
     load: Load
     limiter: Limiter
     payments: Payments
-    ledger: Ledger
     prices: PriceBook
     media: MediaFetcher
     files: Files
     vertex: VertexClient
-    recorder: Recorder
     lanes: Lanes
-    hedges: Hedges = field(default_factory=Hedges)
-
-    def run(self, context: RequestContext, route: Route, call: Call[Output]) -> AsyncGenerator[Output]:
-        """The call's output, from the first attempt that gives any. Close it if you leave early."""
-        if context.is_background:
-            route = background.thrifty(route)
-        targets = self._targets(context, route, call)
-        if not route.alias.hedge or context.charged_elsewhere:
-            return Run(self, context, route).outputs(call, targets)
-        race = Race(self.hedges, self.lanes, route)
-        first, second = (Run(self, context, route, race) for _ in range(2))
-        return race.run(first.outputs(call, [*targets]), partial(second.outputs, call, is_hedge=True), targets)
-
-    async def complete(self, context: RequestContext, route: Route, call: Call[Output]) -> Output:
-        """The output of a call that gives just one."""
-        (output,) = [output async for output in self.run(context, route, call)]
-        return output
 
     async def prepare(
         self,
@@ -104,14 +80,6 @@ class Pipeline:
             await self.media.verify(claims)
         return attempt
 
-    async def reserve(self, context: RequestContext, route: Route, call: Call[Output]) -> Bill:
-        """Every step before sending, for a task. Release the bill's hold once the task's own is in the store."""
-        target = route.targets[0]
-        bill = self.write(context, target, await self.prepare(context, route, call, target))
-        self.free(bill)
-        await self.payments.hold(bill)
-        return bill
-
     def authorise(self, context: RequestContext, route: Route, kinds: tuple[str, ...]) -> None:
         """Refuse a route that the caller may not use, or that is of none of these kinds."""
         context.route, caller, kind = route, context.caller, route.model.profile.kind
@@ -141,12 +109,6 @@ class Pipeline:
             spent = await inliner.inline(uploads) if (uploads := [each for each in wanted if each.file_id]) else 0
             await self.media.inline([each for each in wanted if each.url], partial(self.load.hold, context), spent)
 
-    def account(self, context: RequestContext) -> None:
-        """Called once for each request, when it has ended."""
-        self.limiter.release(context)
-        self.ledger.record(context)
-        self.recorder.record(context)
-
     async def admit(self, context: RequestContext) -> None:
         caller = context.caller
         if (caller.is_rationed or caller.tracks_users) and not (context.is_admitted or context.is_dry_run):
@@ -165,9 +127,3 @@ class Pipeline:
     def free(self, bill: Bill) -> None:
         del bill.attempt.outbound
         self.load.count(bill.context, -bill.written)
-
-    def _targets(self, context: RequestContext, route: Route, call: Call[Output]) -> list[Target]:
-        targets = route.order(call.affinity()) if route.is_weighted else [*route.targets]
-        if context.caller.has_budgets:  # A fallback with no price would be a way around a budget.
-            return [each for each in targets if not route.is_fallback(each) or self.prices.knows(each.model.id)]
-        return targets
