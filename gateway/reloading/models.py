@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from gateway.billing.pricing import PriceBook
+from gateway.routing.aliases import AliasError
 from gateway.routing.router import Router
-from gateway.settings import Settings, SetupError
+from gateway.settings import Settings
 from gateway.settings.prices import Price
 from gateway.settings.routing import Alias
 
@@ -25,12 +26,12 @@ class ReloadedModels:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def check(self, settings: Settings) -> None:
-        """Raises SetupError. `settings` has the locations and profiles that the gateway started with."""
+        """Raises AliasError. `settings` has the locations and profiles that the gateway started with."""
         if new := Router(settings, self._router.project).credential_files - self._credential_files:
             name = next(
                 name for name, alias in settings.models.items() for to in alias.targets if to.credentials in new
             )
-            raise SetupError(f"models.{name}: a new credentials file is read only at the start. Restart the gateway.")
+            raise AliasError(name, advice="a new credentials file is read only at the start. Restart the gateway.")
 
     def accept(self, settings: Settings) -> None:
         self.replace(ModelSettings(settings.models, settings.prices))

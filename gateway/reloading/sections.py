@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from gateway.reloading.cuts import section_cut
 from gateway.reloading.principals import Issuers, listed_in, only_listed, with_callers
-from gateway.settings import Settings, SetupError
+from gateway.routing.aliases import AliasError
+from gateway.settings import Settings
 from gateway.settings.document import Document, Mistake, Steps
 from gateway.settings.source import Draft, unknown_teams
 
@@ -69,9 +70,8 @@ def _keeping(new: Issuers, old: Issuers, mistaken: set[Steps]) -> Issuers:
 def _unusable(accepted: Settings, aliases: Any, check_models: Callable[[Settings], None]) -> list[Mistake]:
     try:
         check_models(accepted.model_copy(update={"models": aliases}))
-    except SetupError as error:
-        place, _, advice = str(error).partition(": ")
-        return [Mistake(("models", place.removeprefix("models.")), advice)]
+    except AliasError as error:
+        return [error.mistake]
     return []
 
 

@@ -13,9 +13,15 @@ from weakref import WeakValueDictionary
 
 from adapters.catalog import Catalog, Model, plain_name, unknown_model
 from adapters.catalog.profile import Purpose
-from adapters.core import ApiError, Json, flatten, invalid, protection, validate
-from adapters.fronts.shared.shapes import SharedOptions
-from adapters.rerank.request import RerankRequest
+from adapters.core import ApiError, Json, invalid, protection
+from gateway.routing.aliases import (
+    KINDS_WITH_FALLBACKS,
+    AliasError,
+    check_defaults,
+    check_fallbacks,
+    check_targets,
+    plain_defaults,
+)
 from gateway.routing.retries import BURST, RetryBudget
 from gateway.settings import Settings, SetupError
 from gateway.settings.routing import Alias, TargetSettings
@@ -23,7 +29,6 @@ from gateway.vertex.targets import Target, origin_of
 
 MAX_NAME_LENGTH = 256
 MAX_KEPT_TARGETS = 4096
-_WITH_FALLBACKS = ("chat", "rerank")
 Tier = list[tuple[Target, float]]
 """Targets of equal priority, with their weights."""
 
@@ -81,21 +86,6 @@ def model_name(body: Json) -> str:
     if not isinstance(name := body.get("model"), str):
         raise invalid("Missing required parameter: 'model', a string.", "model", "missing_required_parameter")
     return name
-
-
-def _plain(defaults: Json) -> Json:
-    return protection.under_google(flatten(defaults))
-
-
-def _check_defaults(defaults: Json, purpose: Purpose) -> None:
-    if purpose == "rerank":
-        validate(RerankRequest, defaults | {"query": "", "documents": []})
-    elif purpose == "chat":
-        validate(SharedOptions, defaults)
-    elif purpose in ("image", "speech", "transcription"):
-        # Chat serves these too, but in their own APIs a `response_format` is a word, such as `mp3`.
-        is_word = isinstance(defaults.get("response_format"), str)
-        validate(SharedOptions, defaults | {"response_format": None} if is_word else defaults)
 
 
 def _draw(affinity: bytes | None, target: Target) -> float:
@@ -168,7 +158,7 @@ class Router:
         key, alias, model = self._resolve(name)
         route = self._own_route(name, key, alias, model)
         tiers, protections = [*route.tiers], dict[Target, Json]()
-        for fallback in alias.fallbacks if model.profile.kind in _WITH_FALLBACKS else ():
+        for fallback in alias.fallbacks if model.profile.kind in KINDS_WITH_FALLBACKS else ():
             resolved = self._resolve(plain_name(fallback))
             if resolved[2].profile.kind != model.profile.kind:  # A wildcard takes in models of every kind.
                 continue
@@ -181,7 +171,8 @@ class Router:
         """Without its fallbacks."""
         tiers = list(self._tiers(model, alias))
         budget = RetryBudget(self._embedding_retries if model.profile.kind == "embedding" else BURST)
-        route = Route(name, key or model.entry or "other", model, alias, tiers, budget, defaults=_plain(alias.defaults))
+        label = key or model.entry or "other"
+        route = Route(name, label, model, alias, tiers, budget, defaults=plain_defaults(alias.defaults))
         return self.within(route, dict(route.defaults))
 
     def within(self, route: Route, body: Json) -> Route:
@@ -205,7 +196,8 @@ class Router:
 
     def _make_pinned(self, typed: str, project: str, location: str) -> Route:
         route = self.placed(model := self.catalog.find(typed), project, location)
-        return replace(route, name=plain_name(typed), defaults=_plain((self._entry_of(model) or Alias()).defaults))
+        entry = self._entry_of(model) or Alias()
+        return replace(route, name=plain_name(typed), defaults=plain_defaults(entry.defaults))
 
     def placed(self, model: Model, project: str, location: str) -> Route:
         """As `pinned`, for a model that need not be in the catalogue."""
@@ -266,25 +258,11 @@ class Router:
         return self._targets.setdefault((model.id, project, place.location, place.credentials), target)
 
     def _check(self, name: str, alias: Alias) -> None:
-        allowed = self.locations
-        for place in alias.targets:
-            if allowed and place.location not in allowed:
-                raise SetupError(
-                    f"models.{name}.targets: {place.location} is not among the locations ({', '.join(allowed)}). "
-                    "Add it there, or remove this target."
-                )
+        check_targets(name, alias, self.locations)
         try:
-            models = [self._resolve(plain_name(fallback))[2] for fallback in alias.fallbacks]
-            if own := self._make_route(name).model if alias.model or "*" not in name else None:
-                models.append(own)
-            kinds = {model.profile.kind for model in models}
-            if alias.defaults:
-                _check_defaults(_plain(alias.defaults), own.profile.purpose if own else "chat")
-            protection.refuse_foreign_filters(flatten(alias.defaults))
+            fallbacks = [self._resolve(plain_name(fallback))[2] for fallback in alias.fallbacks]
+            own = self._make_route(name).model if alias.model or "*" not in name else None
+            check_defaults(alias, own)
         except ApiError as error:
-            advice = " Say which model it stands for with `model`." if f" {name} is not" in error.message else ""
-            raise SetupError(f"models.{name}: {str(error).split(' To serve it')[0]}{advice}") from None
-        if alias.fallbacks and (len(kinds) > 1 or kinds.isdisjoint(_WITH_FALLBACKS)):
-            raise SetupError(
-                f"models.{name}.fallbacks: only chat models can stand in for each other, and only rankers for a ranker."
-            )
+            raise AliasError.of(name, error) from None
+        check_fallbacks(name, own, fallbacks)
