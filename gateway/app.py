@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -40,53 +40,35 @@ from gateway.apis.transcriptions.routes import TranscriptionsApi
 from gateway.apis.usage.routes import UsageApi
 from gateway.http import Endpoint
 from gateway.http.application import Application
-from gateway.jobs import Poller
+from gateway.http.sending import EXPOSED_HEADERS
+from gateway.jobs import JobDriver, Poller
 from gateway.services import Services
 from gateway.settings import Source
-
-EXPOSED_HEADERS = [
-    "x-request-id", "retry-after", "retry-after-ms", "x-should-retry", "x-gateway-adjusted", "x-gateway-attempts",
-    "x-gateway-cost", "x-gateway-location", "x-gateway-model", "x-gateway-budget-reset",
-    *(f"x-ratelimit-{what}-{unit}" for what in ("limit", "remaining", "reset") for unit in ("requests", "tokens")),
-    "x-gateway-task", "x-gateway-wait-ms", "content-range", "sunset",
-]  # fmt: skip
 
 
 def create_app(services: Services | None = None) -> Application:
     """With no services, it reads `GATEWAY_CONFIG` and the environment, and writes the log itself."""
-    is_alone = services is None
+    writes_log = services is None
     if services is None:
         file = os.environ.get("GATEWAY_CONFIG")
         services = Services(Source(Path(file) if file else None))
-    settings, router, pipeline = services.settings, services.router, services.pipeline
-    tasks = Tasks(settings.tasks, services.store, router, pipeline, services.metrics.task_finished)
-    fronts, media = conversation_apis(services), media_endpoints(services)
-    apis = (  # Paths with parameters are tried in order, so the busiest come first.
-        *fronts.values(),
-        NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
-        InteractionsApi(tasks),
-        TasksApi(tasks),
-        FilesApi(services.files),
-        ModelsApi(router),
-        UsageApi(services.store, services.ledger, services.keyring, router),
-        RequestsApi(services.history, services.captures, services.keyring),
-        CapacityApi(router, services.lanes),
-        KeysApi(services.keyring, services.stored_keys),
-        ExplainApi(services.driver, fronts, media),
-        _health_api(services),
-        ConsoleApi(),
-    )
-    endpoints = [*(each for api in apis for each in api.endpoints()), *media]
-    batches = Batches(services.store, services.files, router, services.lifecycle, endpoints)
+    settings, store, router = services.settings, services.store, services.router
+    tasks = Tasks(settings.tasks, store, router, services.pipeline, services.metrics.task_finished)
+    endpoints = _endpoints(services, tasks)
+    batches = Batches(store, services.files, router, services.lifecycle, endpoints)  # Its lines are served by those.
     endpoints += (*BatchesApi(batches).endpoints(), *MessageBatchesApi(batches).endpoints())
-    pollers = [Poller(driver, settings.tasks.poll_seconds) for driver in (TaskDriver(tasks), BatchDriver(batches))]
+    drivers: list[JobDriver] = [TaskDriver(tasks), BatchDriver(batches)]
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with services.recorder.exporting(log_requests=settings.log_requests) if is_alone else nullcontext():
-            async with services.running(), pollers[0].running(), pollers[1].running():
-                with sharing_demand(services.store, services.lanes):
-                    yield
+        async with AsyncExitStack() as stack:
+            if writes_log:
+                stack.enter_context(services.recorder.exporting(log_requests=settings.log_requests))
+            await stack.enter_async_context(services.running())
+            for driver in drivers:
+                await stack.enter_async_context(Poller(driver, settings.tasks.poll_seconds).running())
+            stack.enter_context(sharing_demand(store, services.lanes))
+            yield
 
     app = Application(services.lifecycle, endpoints, lifespan)
     if origins := settings.cors_origins:
@@ -103,6 +85,28 @@ def create_app(services: Services | None = None) -> Application:
 def create_operations_app(services: Services) -> Application:
     """What the operations port serves, to anyone who can reach it."""
     return Application(services.lifecycle, _health_api(services).open_endpoints())
+
+
+def _endpoints(services: Services, tasks: Tasks) -> list[Endpoint]:
+    """Those of every API but the batches, which are built on them."""
+    settings, router, pipeline = services.settings, services.router, services.pipeline
+    fronts, media = conversation_apis(services), media_endpoints(services)
+    apis = (  # Paths with parameters are tried in order, so the busiest come first.
+        *fronts.values(),
+        NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
+        InteractionsApi(tasks),
+        TasksApi(tasks),
+        FilesApi(services.files),
+        ModelsApi(router),
+        UsageApi(services.store, services.ledger, services.keyring, router),
+        RequestsApi(services.history, services.captures, services.keyring),
+        CapacityApi(router, services.lanes),
+        KeysApi(services.keyring, services.stored_keys),
+        ExplainApi(services.driver, fronts, media),
+        _health_api(services),
+        ConsoleApi(),
+    )
+    return [*(each for api in apis for each in api.endpoints()), *media]
 
 
 def _health_api(services: Services) -> HealthApi:

@@ -9,6 +9,13 @@ from starlette.types import Message, Send
 from gateway.http.request import Request
 from gateway.http.sunset import sunset
 
+EXPOSED_HEADERS = [
+    "x-request-id", "retry-after", "retry-after-ms", "x-should-retry", "x-gateway-adjusted", "x-gateway-attempts",
+    "x-gateway-cost", "x-gateway-location", "x-gateway-model", "x-gateway-budget-reset",
+    *(f"x-ratelimit-{what}-{unit}" for what in ("limit", "remaining", "reset") for unit in ("requests", "tokens")),
+    "x-gateway-task", "x-gateway-wait-ms", "content-range", "sunset",
+]  # fmt: skip
+"""Those that a page at one of `cors_origins` may read."""
 MAX_ADJUSTED_NAMES = 20
 PIECE_BYTES = 256 * 1024
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
