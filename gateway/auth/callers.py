@@ -65,8 +65,13 @@ class Caller:
 
     def may_use(self, *names: str) -> bool:
         """Whether the model is allowed under any of its names."""
-        patterns = self.settings.models
-        return patterns is None or any(fnmatchcase(name, plain_name(each)) for each in patterns for name in names)
+        if self.settings.models is None:
+            return True
+        return any(fnmatchcase(name, pattern) for pattern in self._model_patterns for name in names)
+
+    @cached_property
+    def _model_patterns(self) -> list[str]:
+        return [plain_name(each) for each in self.settings.models or ()]
 
 
 LOCAL = Caller("local", CallerSettings(operator=True))

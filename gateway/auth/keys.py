@@ -94,7 +94,7 @@ class Keyring:
 
     def renew(self, caller: Caller, headers: Mapping[bytes, bytes]) -> Caller:
         """The same caller as it is now, for a request that has waited. Its token need not have outlasted the wait."""
-        if (current := self._identify(headers, caller.name).caller).name != caller.name:
+        if (current := self.identify(headers, caller.name).caller).name != caller.name:
             raise ApiError(401, "This API key has been given to another caller.", "invalid_api_key")
         return current
 
@@ -104,10 +104,6 @@ class Keyring:
             raise unauthorized("The key that made this batch is no longer valid.")
         _check_fit(caller)
         return caller.for_batch
-
-    def identify(self, headers: Mapping[bytes, bytes]) -> Identity:
-        """Raises a Refusal unless one of the request's credentials is good."""
-        return self._identify(headers, None)
 
     def renew_signing_keys(self) -> None:
         """Call it now and then."""
@@ -119,8 +115,8 @@ class Keyring:
         if self._tokens:
             self._tokens.close()
 
-    def _identify(self, headers: Mapping[bytes, bytes], admitted: str | None) -> Identity:
-        """`admitted` is the caller that the request has been so far."""
+    def identify(self, headers: Mapping[bytes, bytes], admitted: str | None = None) -> Identity:
+        """Raises a Refusal unless one of the credentials is good. `admitted` is who the request has been so far."""
         refusals, others = [], []
         for header in _HEADERS:
             secret, is_from_iap = headers.get(header, b""), header == _IAP_HEADER

@@ -11,7 +11,7 @@ from adapters.core.sse import Splitter
 from adapters.planning import Recovery
 from adapters.providers.meter import Meter
 from gateway.apis.chat.routes import ChatApi
-from gateway.auth.callers import LOCAL, Caller
+from gateway.auth.callers import Caller
 from gateway.billing.budgets import SPENT
 from gateway.context import RequestContext
 from gateway.doctor.findings import POLICY, Finding, failed
@@ -21,6 +21,7 @@ from gateway.pipeline import Attempt, Call, RelayedAttempt
 from gateway.routing.router import Route
 from gateway.services import Services, private_services
 from gateway.settings import Source
+from gateway.settings.keys import CallerSettings
 from gateway.vertex import Outbound, Target
 
 _BRIEF_RETRIES = {"retries": {"attempts": 2, "max_wait_seconds": 5, "deadline_seconds": 2}}
@@ -75,9 +76,7 @@ class Trial:
         self.requests: list[RequestContext] = []
         self.left_running: list[str] = []
         """For the user: what may still be running at Vertex."""
-        self._caller = Caller(
-            f"doctor-{uuid4()}", LOCAL.settings.model_construct(digests=[], monthly_budget_usd=budget)
-        )
+        self._caller = Caller(f"doctor-{uuid4()}", CallerSettings.model_construct(monthly_budget_usd=budget))
 
     @property
     def last(self) -> RequestContext:

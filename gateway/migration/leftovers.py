@@ -53,7 +53,7 @@ _REASONS: list[tuple[str, Level, str]] = [
      "One set of `retries` serves every model and error. See docs/retries.md."),
     (r".*timeout", "dropped", "One `limits.upstream_idle_seconds` serves every model."),
     (r".*cost.*", "dropped", "Only prices per token, in figures, for one named model are carried over."),
-    (r"mode", "dropped", "The gateway has no such endpoint. Images and speech come through chat completions."),
+    (r"mode", "dropped", "The gateway has no such endpoint."),
     (r"api_key|(extra_)?headers", "dropped", "The gateway signs calls with Google credentials, and adds no headers."),
     (r"host|port", "dropped", "Give the gateway's own address to `vertex-gateway serve`, and Redis's as `store`."),
 ]  # fmt: skip

@@ -36,14 +36,15 @@ class IdempotencyLease:
         self._create_request = create
         self._launch = Launch(create.body, tasks.records)
         self._tasks = tasks
-        self._records = self._tasks.records
+        self._records = tasks.records
         self._fingerprint = create.fingerprint()
         owners, given = _owners(request), (request.header("idempotency-key") or "").strip()
         self._keys = [idempotency_key(owner, given) for owner in owners] if given else []
         self._key = self._keys[0] if given else None
         self._twin_indexes = [f"task-twins:{owner}:{self._fingerprint}" for owner in owners]
         self._twins = self._twin_indexes[0]
-        self._attended: tuple[str, asyncio.Task[None]] | None = None
+        self._heartbeat: tuple[str, asyncio.Task[None]] | None = None
+        """The id of the task that this request waits for, and what keeps saying so in the store."""
 
     async def begin(self) -> TaskRecord:
         """The task, joined or new. A join spends nothing, so no limit stands in its way."""
@@ -60,9 +61,9 @@ class IdempotencyLease:
 
     def end(self, *, answered: bool) -> None:
         """Only the first call counts."""
-        if self._attended is None:
+        if self._heartbeat is None:
             return
-        (task_id, beat), self._attended = self._attended, None
+        (task_id, beat), self._heartbeat = self._heartbeat, None
         beat.cancel()
         operations = [Delete(_presence(task_id)), self._listing(task_id, time.time())]
         if answered:
@@ -120,8 +121,8 @@ class IdempotencyLease:
     async def _adopt(self, task_id: str) -> bool:
         with suppress(Conflict):
             await self._records.batch(*self._renewal(task_id), expect={_presence(task_id): None})
-            self._attend(task_id)
-        return self._attended is not None
+            self._start_heartbeat(task_id)
+        return self._heartbeat is not None
 
     async def _reserve(self) -> Bill | TaskRecord:
         """The money for a new task; or the task that another request with the same key has made meanwhile."""
@@ -157,7 +158,7 @@ class IdempotencyLease:
         context = self._tasks.context_for(task.caller)
         context.caller, context.user = request.caller, request.user
         if not self._key:
-            self._attend(task.id)
+            self._start_heartbeat(task.id)
         request.begin_call()
         slot = self._tasks.pipeline.limiter.pass_slot(request, task.id)
         try:
@@ -201,8 +202,8 @@ class IdempotencyLease:
         self._request.reply_headers["x-gateway-task"] = task.id
         return await self._tasks.launch(context, task, self._create_request.route, self._launch)
 
-    def _attend(self, task_id: str) -> None:
-        self._attended = task_id, self._records.renewing(lambda: self._renewal(task_id))
+    def _start_heartbeat(self, task_id: str) -> None:
+        self._heartbeat = task_id, self._records.renewing(lambda: self._renewal(task_id))
 
     def _renewal(self, task_id: str) -> list[Operation]:
         settings, now = self._tasks.settings, time.time()
