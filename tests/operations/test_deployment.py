@@ -101,7 +101,11 @@ def prometheus(tmp_path):
 
 def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, vertex, prometheus):
     gateway = serve(
-        locations=["us", "eu"], limits={"requests_in_flight": 1}, retries={"attempts": 2, "deadline_seconds": 0.2}
+        locations=["us", "eu"],
+        # With two targets, either may refuse last, and a rate needs the same series to rise twice.
+        models={"gemini-3.5-flash": {"targets": [{"location": "us"}]}},
+        limits={"requests_in_flight": 1},
+        retries={"attempts": 2, "deadline_seconds": 0.2},
     )
     budget = {"daily_budget_usd": 5}
     query = prometheus(gateway.url, serve(keys=keys(ann={"team": "red", **budget}), teams={"red": budget}).url)
