@@ -10,7 +10,9 @@ COPY gateway gateway
 RUN pip --python /opt/gateway/bin/python install --no-deps .
 
 FROM python:3.11-slim
-RUN install -d -o 65532 -g 65532 /var/lib/vertex-gateway
+# The image has no bytecode for the standard library, and a read-only root could not keep any.
+RUN python -m compileall -q -x '/(test|tests|lib2to3|site-packages)/' /usr/local/lib/python3.11 \
+    && install -d -o 65532 -g 65532 /var/lib/vertex-gateway
 COPY --from=build /opt/gateway /opt/gateway
 # The default store goes in the volume. /dev/shm can be written when the root cannot.
 ENV PATH=/opt/gateway/bin:$PATH XDG_STATE_HOME=/var/lib TMPDIR=/dev/shm GATEWAY_OPS_PORT=9464

@@ -12,6 +12,8 @@ MAX_ID_LENGTH = 512
 CustomId = str | int
 FormatName = Literal["openai", "anthropic"]
 CANCELLED, EXPIRED = "batch_cancelled", "batch_expired"
+_GAP = b"\0"
+"""No JSON holds it."""
 
 
 class Format(ABC):
@@ -39,10 +41,12 @@ class Format(ABC):
             message = f"'{min(names)}' would have no effect here. Put it in the '{self.body_field}' of each request."
             raise invalid(message, min(names), "unsupported_parameter")
 
-    def answered(self, custom_id: CustomId | None, request_id: str, status: int, body: bytes) -> bytes:
-        """The line for a reply, which may be an error."""
-        one_line = body.replace(b"\n", b"").replace(b"\r", b"")  # Vertex indents some of its JSON.
-        return _line(self._answered(custom_id, request_id, status, Packed(one_line)))
+    def answered(self, custom_id: CustomId | None, request_id: str, status: int, body: list[bytes]) -> bytes:
+        """The line for a reply, which may be an error. It may be large, so it is copied only once."""
+        before, _, after = _line(self._answered(custom_id, request_id, status, Packed(_GAP))).partition(_GAP)
+        # Vertex indents some of its JSON.
+        pieces = [escape_line_breaks(piece.replace(b"\n", b"").replace(b"\r", b"")) for piece in body]
+        return b"".join([before, *pieces, after])
 
     def unanswered(self, custom_id: CustomId | None, result_id: str, why: ApiError) -> bytes:
         """The line for a request that the batch ended before."""

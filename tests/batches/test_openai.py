@@ -117,6 +117,7 @@ def test_every_broken_line_is_named_and_nothing_is_sent(client, vertex):
         (10, "invalid_json"),
     ]
     assert "line 2" in made.errors.data[0].message
+    assert made.errors.data[-1].message.endswith(", at column 19.")
     assert client.sdk.batches.retrieve(made.id) == made
     assert vertex.stats()["requests"] == 0
 

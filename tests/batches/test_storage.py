@@ -40,6 +40,13 @@ def test_short_lines_that_need_much_memory_open_one_at_a_time(client, vertex, en
     assert (client.ended(made).request_counts.completed, vertex.stats()["requests"] > 0) == (0, True)
 
 
+def test_a_line_whose_images_could_not_be_held_is_refused_before_they_are_paid_for(client, vertex):
+    body = {"model": "gemini-3.1-flash-image", "prompt": "A cat", "size": "4096x4096", "n": 5}
+    _, errors = client.results(client.start([{"custom_id": "a", "body": body}], "/v1/images/generations"))
+    assert "may ask for 4 images of this size" in errors["a"]["response"]["body"]["error"]["message"]
+    assert vertex.stats()["requests"] == 0
+
+
 def test_large_results_do_not_pass_through_the_store(client, gateway, monkeypatch):
     monkeypatch.setattr(results, "SPOOL_BYTES", 100)
     monkeypatch.delattr(Blobs, "seal")

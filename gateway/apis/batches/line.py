@@ -49,8 +49,7 @@ class Line(Request):
     async def run(self) -> bytes:
         """Gives its line of results."""
         await self._lifecycle.lead(self, self._endpoint, None, _no_message, self._collect)
-        body = self.dialect.error_body(self.error, self.id) if self.error else b"".join(self._reply)
-        self._reply.clear()
+        body, self._reply = [self.dialect.error_body(self.error, self.id)] if self.error else self._reply, []
         return self._batch.format.answered(self.custom_id, self.id, self.error.status if self.error else 200, body)
 
     async def read(self, raw: bytes) -> Json:

@@ -1,6 +1,7 @@
 """Reads all of a batch's file before anything is paid for."""
 
 import hashlib
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from gateway.routing.router import Route, Router, model_name
 
 MAX_ERRORS = 100
 MAX_MESSAGE = 1000
+_PARSERS_PLACE = re.compile(r": line 1 column (\d+) \(char \d+\)")
+"""To the parser, every line is the first."""
 
 
 @dataclass
@@ -82,7 +85,8 @@ class Validation:
     def _note(self, error: ApiError, number: int | None) -> None:
         if error.status >= 500:  # No fault of the file's.
             raise error
-        noted = {"code": error.code, "message": str(error)[:MAX_MESSAGE], "param": error.param, "line": number}
+        message = _PARSERS_PLACE.sub(r", at column \1", str(error)[:MAX_MESSAGE])
+        noted = {"code": error.code, "message": message, "param": error.param, "line": number}
         self.batch.errors.append(noted)
 
 

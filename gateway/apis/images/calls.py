@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from adapters.core import BAD_OUTPUT, ApiError, Usage, bad_reply
+from adapters.core import BAD_OUTPUT, ApiError, Usage, bad_reply, invalid
 from adapters.core.ending import Ending
 from adapters.core.usage import Tally
 from adapters.images import codec, drawing
@@ -61,6 +61,7 @@ class ImageCall(Call[Result]):
     async def _load_once(self) -> None:
         if not self._is_loaded:
             try:
+                self._require_modest_line()
                 await load_sources(self.job, self.context, self.pipeline, self.codecs)
                 if not self.context.is_dry_run:  # Once they are paid for, it is too late to lack the room.
                     self.pipeline.load.hold(self.context, self.job.n * self.expected_bytes)
@@ -77,6 +78,13 @@ class ImageCall(Call[Result]):
         request = encode(plan := Plan(conversation, target.model, options))
         url, headers = target.url(request.version, request.resource), vetted_headers(self.context) | plan.headers
         return Encoded(url, request.body, headers, plan=plan, kept_body=None)
+
+    def _require_modest_line(self) -> None:
+        """A batch holds each result whole, where a client would be sent it piece by piece."""
+        most_mb = self.pipeline.load.limits.reply_mb
+        if self.context.is_background and self.job.n > (most := max(most_mb * 2**20 // self.expected_bytes, 1)):
+            message = f"One line of a batch may ask for {most:g} images of this size (limits.reply_mb). Use more lines."
+            raise invalid(message, "n", "request_too_large")
 
 
 class ImageAttempt(Attempt[Result]):
