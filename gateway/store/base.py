@@ -54,9 +54,6 @@ def unknown_format(found: object) -> UnknownFormat:
 class Store(ABC):
     """Runs batches in the order given. Those that wait together share one commit or round trip."""
 
-    is_local = False
-    """Whether it is one host's file. Otherwise replicas of an earlier release may be reading it too."""
-
     spans_hosts = False
     """Whether processes on other machines may use it too."""
 

@@ -15,13 +15,9 @@ from gateway.store.base import READ_PAGE, Store
 from gateway.store.books import Books, Receipt
 from gateway.store.eviction import Cap, Evictor
 from gateway.store.size_cap import Entry, SizeCappedStore
-from gateway.zstd import zstd
 
 RECORDS_PER_READ = READ_PAGE // 2
-PLAIN, COMPRESSED = 1, 2
-"""The versions of a record. Release 0.1.0 takes the second for a record that is gone."""
-WORTH_COMPRESSING = range(8 << 10, 2 << 20)
-"""Such a text is compressed in less time than SQLite takes to write it. A larger one would stall other requests."""
+VERSION = 1
 HEADER = struct.Struct(">Bd12s")  # The version, the time of expiry and the nonce; all are authenticated.
 
 
@@ -39,28 +35,25 @@ class Seal:
         self.name = "sealed:" + digest[:16].hex()
         self._key = digest[32:]
 
-    def close(self, record: Unsealed, version: int) -> bytes:
+    def close(self, record: Unsealed) -> bytes:
         nonce = os.urandom(12)
-        header = HEADER.pack(version, record.expires, nonce)
-        data = zstd.compress(record.data, 1) if version == COMPRESSED else record.data
-        return header + AESGCM(self._key).encrypt(nonce, data, header)
+        header = HEADER.pack(VERSION, record.expires, nonce)
+        return header + AESGCM(self._key).encrypt(nonce, record.data, header)
 
     def open(self, sealed: bytes) -> Unsealed | None:
         with suppress(struct.error, InvalidTag):
             version, expires, nonce = HEADER.unpack_from(sealed)
-            if version in (PLAIN, COMPRESSED):
+            if version == VERSION:
                 header, body = sealed[: HEADER.size], sealed[HEADER.size :]
-                data = AESGCM(self._key).decrypt(nonce, body, header)
-                return Unsealed(zstd.decompress(data) if version == COMPRESSED else data, expires)
+                return Unsealed(AESGCM(self._key).decrypt(nonce, body, header), expires)
         return None
 
 
 class SealedRecords:
     """Encrypted records of one kind, under a size cap. Ids must be unguessable."""
 
-    def __init__(self, store: Store, kind: str, cap: Cap, *, is_text: bool = False) -> None:
+    def __init__(self, store: Store, kind: str, cap: Cap) -> None:
         self._store = store
-        self._compresses = is_text and store.is_local
         self._kind = kind
         self._books = Books(store, kind)
         self._capped = SizeCappedStore(self._books, Evictor(self._books, cap))
@@ -69,11 +62,9 @@ class SealedRecords:
     async def put(self, caller: str, *entries: Entry, after: Sequence[Receipt] = ()) -> Receipt:
         """As `SizeCappedStore.put`, with secret ids for names."""
         sealed = []
-        for secret_id, data, ttl, receipt, _ in entries:
+        for secret_id, data, ttl, receipt in entries:
             seal = Seal(self._kind, caller, secret_id)
-            version = COMPRESSED if self._compresses and len(data) in WORTH_COMPRESSING else PLAIN
-            value = seal.close(Unsealed(data, time.time() + ttl), version)
-            sealed.append(Entry(seal.name, value, ttl, receipt, len(data)))
+            sealed.append(Entry(seal.name, seal.close(Unsealed(data, time.time() + ttl)), ttl, receipt))
         owner = hashlib.sha256(caller.encode(errors="surrogatepass")).hexdigest()[:16]
         return await self._capped.put(owner, sealed, after)
 

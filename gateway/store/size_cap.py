@@ -22,12 +22,6 @@ class Entry(NamedTuple):
     ttl: float
     receipt: Receipt | None = None
     """Of the value that it replaces. Giving it saves two round trips."""
-    unpacked: int = 0
-    """Its size once it has been read, if it is compressed. Readers go by the receipt to make room for it."""
-
-    @property
-    def size(self) -> int:
-        return max(len(self.value), self.unpacked)
 
 
 class SizeCappedStore:
@@ -42,7 +36,7 @@ class SizeCappedStore:
         A value that is replaced stays in its branch. Raises Conflict if one of `after` is gone or has no owner,
         and StoreError if there is no room.
         """
-        self._evictor.refuse_if_too_big(sum([entry.size for entry in entries]))
+        self._evictor.refuse_if_too_big(sum([len(entry.value) for entry in entries]))
         old = [entry.receipt or Receipt(entry.name) for entry in entries]
         while all(receipt.owner for receipt in after):
             try:
@@ -92,7 +86,7 @@ class SizeCappedStore:
         new = []
         for entry, previous in zip(entries, old, strict=True):
             own = previous.branches or branches
-            size = entry.size + ENTRY_OVERHEAD + sum(map(len, own))
+            size = len(entry.value) + ENTRY_OVERHEAD + sum(map(len, own))
             new.append(Receipt.of(entry.name, size, now, owner, previous.is_continued, own))
             steps += (Put(entry.name, entry.value, entry.ttl), *books.enter(new[-1], now + entry.ttl))
         for branch in new[0].branches:  # This write marks them.

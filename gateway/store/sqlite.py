@@ -71,8 +71,6 @@ def database_path(location: str) -> Path:
 
 
 class SqliteStore(Store):
-    is_local = True
-
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self._database = Database(path)

@@ -24,11 +24,11 @@ def stored(serve, store_url):
 
 @pytest.fixture
 def writes(monkeypatch):
-    """Every sealed value that goes to the store, as long as it would be if it were not compressed."""
+    """Every sealed value that goes to the store."""
     values, put = [], SizeCappedStore.put
 
     def noting(self, owner, entries, after):
-        values.extend(entry.value.ljust(entry.size) for entry in entries)
+        values.extend(entry.value for entry in entries)
         return put(self, owner, entries, after)
 
     monkeypatch.setattr(SizeCappedStore, "put", noting)

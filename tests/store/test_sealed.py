@@ -62,19 +62,6 @@ async def test_a_damaged_record_reads_as_none(store):
             assert await read(records, "ann", ["id"]) == [None]
 
 
-async def test_a_long_text_is_compressed_only_in_a_file_and_counts_as_its_whole_size(store, store_url):
-    records, text = SealedRecords(store, "turn", Cap(MB, "store_mb"), is_text=True), b"a long thought " * 10_000
-    receipt = await records.put("ann", Entry("id", text, 60))
-    stored = await store.get(receipt.name)
-    assert (len(stored) < 1000) == store_url.startswith("sqlite")  # Replicas of 0.1.0 may share a Redis.
-    assert await read(records, "ann", ["id"]) == [text]
-    assert await books_agree(store) == receipt.size > len(text)
-    with pytest.raises(StoreError, match="no room"):
-        await records.put("ann", Entry("huge", text * 8, 60))
-    await store.put(receipt.name, bytes([3 - stored[0]]) + stored[1:], 60)  # The other version.
-    assert await read(records, "ann", ["id"]) == [None]
-
-
 async def test_the_cap_evicts_the_oldest_of_its_own_kind(store):
     await store.put("task", b"running", 60)
     other = sealed(store, "response")

@@ -113,7 +113,7 @@ class StoredResponses:
         self.most = settings.conversation_mb * 2**20
         self.renewal = min(RENEWAL_SECONDS, self.ttl / 2)
         cap = Cap(int(settings.store_mb * 2**20), "responses.store_mb", on_evict, self.renewal)
-        self.sealed = SealedRecords(store, KIND, cap, is_text=True)
+        self.sealed = SealedRecords(store, KIND, cap)
 
     def of(self, context: RequestContext) -> "Archive":
         return Archive(self, context)
