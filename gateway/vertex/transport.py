@@ -118,7 +118,11 @@ def _translate(error: Exception) -> httpx.TransportError:
         return httpx.ConnectError(str(error))
     if isinstance(error, TimeoutError):
         return httpx.ReadTimeout(str(error))
-    return httpx.ReadError(type(error).__name__)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return httpx.ReadError("its reply was not valid HTTP")
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return httpx.ReadError("its reply was cut short")
+    return httpx.ReadError("it was closed or reset")
 
 
 @lru_cache(maxsize=16)

@@ -246,12 +246,14 @@ def test_all_that_was_paid_for_is_shown_and_an_image_goes_back(visit, gateway, v
     assert sent_back == [page.locator(".answer img").first.get_attribute("src").partition(",")[2]]
 
 
-def test_failures_are_in_plain_words(visit, serve, vertex):
+def test_failures_and_money_are_in_plain_words(visit, serve, vertex):
     served = serve(keys=keys(ann={"requests_per_minute": 1}, bob={"models": ["text-*"]}))
     page = visit(served, key="ann")
     vertex.script({"cut_after": 3})
     say(page, "Go [words=200]")
-    expect(page.locator(".assistant .error")).to_have_text("The connection to Vertex AI in global broke.")
+    expect(page.locator(".assistant .error")).to_have_text(
+        "The connection to Vertex AI in global broke: its reply was cut short."
+    )
     wait_until(lambda: served.chat(headers=key("ann")).status_code == 429)
     press(page, "Send")
     expect(page.locator(".assistant .error")).to_contain_text(re.compile(r"again in \d+ ?s"))
@@ -264,8 +266,6 @@ def test_failures_are_in_plain_words(visit, serve, vertex):
     purposes = ["chat", "pictures", "speech", "transcription", "video"]
     expect(page.locator(".no-models")).to_contain_text([f"This key has no model for {each}." for each in purposes])
 
-
-def test_money_is_written_as_people_write_it(visit, gateway):
     words = {
         "$0.9": "$0.90",
         "$0.278016": "$0.28",
@@ -276,4 +276,4 @@ def test_money_is_written_as_people_write_it(visit, gateway):
         "$1200": "$1,200.00",
     }
     plain = "async texts => texts.map((await import('./ui/shared/words.js')).plain)"
-    assert visit(gateway).evaluate(plain, [*words]) == [*words.values()]
+    assert page.evaluate(plain, [*words]) == [*words.values()]

@@ -2,7 +2,6 @@
 
 const ISO_TIME = /\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)/g;
 const AMOUNT = /\$(\d+(?:\.\d+)?)/g;
-const EXCEPTION_NAME = /(?<=broke): [A-Z]\w+(?=\.)/;
 const LEAST_DOLLARS = 0.0001;
 const UNITS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
 
@@ -50,6 +49,5 @@ export function fromNow(time) {
 export function plain(message) {
   return message
     .replace(ISO_TIME, (time) => moment(time))
-    .replace(AMOUNT, (_, amount) => dollars(Number(amount)))
-    .replace(EXCEPTION_NAME, "");
+    .replace(AMOUNT, (_, amount) => dollars(Number(amount)));
 }
