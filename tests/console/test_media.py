@@ -141,6 +141,8 @@ def test_a_picture_is_made_and_then_edited(visit, gateway, vertex):
     for view, output in (("pictures", "image"), ("speech", "audio")):
         suited = [name for name, profile in profiles.items() if output in profile.outputs]
         expect(page.locator(f"#{view}-view [name=model] option")).to_have_text(suited)
+    expect(page.locator("#transcription-view [name=model] option")).to_have_text(["gemini-3.5-transcribe"])
+    expect(page.locator("#options [name=model]")).not_to_contain_text("transcribe")
     page.get_by_label("Describe a picture").fill(HTML)
     page.locator("[name=size]").select_option("Wide")
     press(page, "Make picture")

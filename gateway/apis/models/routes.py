@@ -9,6 +9,7 @@ from typing import Literal, NotRequired
 from starlette.convertors import PathConvertor, register_url_convertor
 from typing_extensions import TypedDict
 
+from adapters.catalog.profile import Purpose
 from adapters.core import ApiError, Json
 from adapters.fronts.dialects import GOOGLE
 from gateway.apis.models import shapes
@@ -35,6 +36,7 @@ class ModelInfo(TypedDict):
     created: int
     owned_by: str
     kind: str
+    purpose: Purpose
     context_window: int | None
     max_output_tokens: int | None
     upstream_model: str
@@ -132,6 +134,7 @@ def _describe(route: Route) -> ModelInfo:
         "created": 0,
         "owned_by": _OWNERS.get(model.upstream) or model.id.partition("/")[0],
         "kind": profile.kind,
+        "purpose": profile.purpose,
         "context_window": profile.context_window,
         "max_output_tokens": profile.max_output,
         "upstream_model": model.id,

@@ -12,13 +12,15 @@ const WEATHER_TOOL = {
     parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
   },
 };
+/** Those whose models answer a typed message. */
+const PURPOSES = ["chat", "image", "speech"];
 const form = $("options");
 const options = form.elements;
 
 export const hasModel = () => Boolean(options.model.value);
 
 export function offerChatModels() {
-  offerModels(form, (model) => model.kind === "chat", "chat", recall(form.id)?.model, "gemini-3.8-flash");
+  offerModels(form, (model) => PURPOSES.includes(model.purpose), "chat", recall(form.id)?.model, "gemini-3.8-flash");
 }
 
 /** It throws if what was typed cannot be a request. */

@@ -4,13 +4,13 @@ import { formOf, whole } from "../shared/api.js";
 import { $, button, h, showError } from "../shared/dom.js";
 import { plain, several } from "../shared/words.js";
 import { bytesOf } from "./media.js";
-import { draws } from "./purposes.js";
 import { call, downloadButton, required, studio } from "./studio.js";
 
 const form = $("picture-order");
 const chosen = form.elements.images;
 
-export const reset = studio(form, { suits: draws, purpose: "pictures", usualModel: "gemini-3.1-flash-image", make });
+const suits = (model) => model.purpose === "image";
+export const reset = studio(form, { suits, purpose: "pictures", usualModel: "gemini-3.1-flash-image", make });
 
 async function make({ model, prompt, size, n }) {
   const fields = {

@@ -4,12 +4,12 @@ import { json, whole } from "../shared/api.js";
 import { $, h, offer } from "../shared/dom.js";
 import { recall } from "../shared/kept.js";
 import { wavOf } from "./media.js";
-import { speaks } from "./purposes.js";
 import { call, downloadButton, required, studio } from "./studio.js";
 
 const form = $("speech-order");
 
-export const reset = studio(form, { suits: speaks, purpose: "speech", usualModel: "gemini-3.8-flash-tts", make });
+const suits = (model) => model.purpose === "speech";
+export const reset = studio(form, { suits, purpose: "speech", usualModel: "gemini-3.8-flash-tts", make });
 
 export async function refresh(signal) {
   if (form.elements.voice.length) return;

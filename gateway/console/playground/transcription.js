@@ -2,13 +2,12 @@
 
 import { formOf, whole } from "../shared/api.js";
 import { $, h } from "../shared/dom.js";
-import { transcribes } from "./purposes.js";
 import { call, downloadButton, studio } from "./studio.js";
 
 const EXTENSIONS = { text: "txt", srt: "srt", vtt: "vtt" };
 
 export const reset = studio($("transcription-order"), {
-  suits: transcribes,
+  suits: (model) => model.purpose === "transcription",
   purpose: "transcription",
   usualModel: "gemini-3.5-transcribe",
   make,

@@ -23,7 +23,7 @@ export function reset() {
   const name = `video.${session.me?.name}`;
   own = recall(name) ?? { name, draft: "", prompts: {} };
   order.input.value = own.draft;
-  offerModels(form, (model) => model.kind === "video", "video", order.model.value);
+  offerModels(form, (model) => model.purpose === "video", "video", order.model.value);
   showError($("video-error"), null);
   list.clear();
 }
