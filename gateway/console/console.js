@@ -70,4 +70,8 @@ addEventListener(
   { capture: true },
 );
 addEventListener("hashchange", navigate);
+// The link to the view that is showing starts it afresh.
+for (const link of document.querySelectorAll("nav a[href^='#']")) {
+  link.addEventListener("click", () => link.hash === location.hash && navigate());
+}
 signIn();

@@ -61,7 +61,8 @@ function folded(selector, label, makeContent) {
 
 function operation({ method, path, summary, description, parameters, requestBody, responses, security }) {
   const badge = h(`span.badge.${TONES[method] ?? "warn"}`, method.toUpperCase());
-  const body = Object.values(requestBody?.content ?? {})[0];
+  const bodies = requestBody?.content ?? {};
+  const [body] = Object.values(bodies);
   const hasExample = body ? body.example : method === "get" && !path.includes("{");
   const { "application/json": reply, ...otherReplies } = responses[200].content ?? {};
   const inQuery = parameters.filter((parameter) => parameter.in === "query");
@@ -70,7 +71,7 @@ function operation({ method, path, summary, description, parameters, requestBody
     !security.length && h("p", "It needs no key."),
     hasExample && [h("h4", "Example"), h("pre", asCurl(`.${path}`, body?.example, security.length).trim())],
     inQuery.length > 0 && [h("h4", "Query"), h("div", inQuery.map(({ name, schema }) => field(h("b", name), schema)))],
-    body && [h("h4", "Body"), shape(body.schema)],
+    body && [h("h4", "Body"), h("p", withCode(`As \`${Object.keys(bodies).join("` or `")}\`.`)), shape(body.schema)],
     h("h4", "Reply"),
     reply && shape(reply.schema),
     Object.keys(otherReplies).map((type) => h("p", reply ? "Or " : "", h("code", type))),

@@ -36,6 +36,8 @@ class Endpoint:
     """If a batch may be made of such bodies: the kind of model that they need."""
     takes_form: bool = False
     """Whether that body may also come as a form, for /docs."""
+    takes_json: bool = True
+    """False if it must come as a form, for /docs."""
     work: Callable[[RequestContext, Json], Awaitable[Work]] | None = None
     """What a body asks of Vertex. The handler runs that, and `explain` shows it under the operation's name."""
     query: tuple[str, ...] = ()

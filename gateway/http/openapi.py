@@ -16,6 +16,7 @@ from gateway.http.endpoint import Endpoint
 from gateway.http.examples import EXAMPLES
 from gateway.http.form import FORM_TYPE
 
+_JSON = "application/json"
 _ABOUT = """\
 One small process that makes all of Vertex AI answer like OpenAI.
 
@@ -41,14 +42,15 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
     routes = [*map(_documented, endpoints)]
     document = get_openapi(title="vertex-gateway", version=version("vertex-gateway"), description=_ABOUT, routes=routes)
     for endpoint, route in zip(endpoints, routes, strict=True):  # FastAPI would drop an example's nulls.
-        error = {"application/json": {"example": endpoint.dialect.describe(invalid("What is wrong."), "req_0")}}
-        document["paths"][route.path_format][endpoint.method.lower()]["responses"]["default"]["content"] = error
-        if endpoint.body and (example := EXAMPLES.get(endpoint.path)):
-            operation = document["paths"][route.path_format][endpoint.method.lower()]
-            operation["requestBody"]["content"]["application/json"]["example"] = example
-        if endpoint.takes_form:
-            bodies = document["paths"][route.path_format]["post"]["requestBody"]["content"]
-            bodies[FORM_TYPE] = bodies["application/json"]
+        operation = document["paths"][route.path_format][endpoint.method.lower()]
+        error = endpoint.dialect.describe(invalid("What is wrong."), "req_0")
+        operation["responses"]["default"]["content"] = {_JSON: {"example": error}}
+        if endpoint.body:
+            body = operation["requestBody"]["content"][_JSON]
+            if example := EXAMPLES.get(endpoint.path):
+                body["example"] = example
+            takes = {_JSON: endpoint.takes_json, FORM_TYPE: endpoint.takes_form}
+            operation["requestBody"]["content"] = {kind: body for kind in takes if takes[kind]}
     headers = {name: {"description": words, "schema": {"type": "string"}} for name, words in _HEADERS.items()}
     document["components"] |= {"securitySchemes": _KEYS, "headers": headers}
     return document

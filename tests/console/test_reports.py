@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.console.support import HTML, TIME, assert_fits, expect, press, refresh, saved, sign_in
+from tests.console.support import HTML, TIME, assert_fits, expect, hold, press, refresh, saved, sign_in
 from tests.spend.support import USER_HEADER, key, keys, usage, user
-from tests.support.servers import CLAUDE, GEMINI, gateway_process
+from tests.support.servers import CLAUDE, GEMINI, gateway_process, wait_until
 from tests.support.tasks import start
 
 FORMULA = "=1+1"
@@ -39,19 +39,8 @@ def test_the_chart_shows_the_ledger(visit, serve):
     expect(page.locator("tbody").first.locator("tr").last).to_contain_text("unknown")
 
 
-def test_the_reference_renders_every_operation(visit, gateway):
+def test_the_reference_shows_how_to_call_and_renders_every_operation(visit, gateway):
     paths = gateway.http.get("/openapi.json").json()["paths"]
-    page = visit(gateway, "/docs")
-    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
-    for _ in range(4):
-        page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
-        expect(page.locator("details[open]:not(:has(> div))")).to_have_count(0)
-    expect(page.locator(".operation").first).to_contain_text('reasoning_effort "none" | "minimal"')
-    assert_fits(page, ".operation")
-    assert not re.search(r"undefined|\[object \w", page.locator("main").inner_text())
-
-
-def test_the_reference_shows_how_to_call(visit, gateway):
     page = visit(gateway, "/docs")
     expect(page.locator(".pairs")).to_contain_text(re.compile(f"{gateway.url}/v1.*{GEMINI}"))
     row = page.locator(".operation").first
@@ -62,6 +51,15 @@ def test_the_reference_shows_how_to_call(visit, gateway):
         ["sh"], input="KEY=any\n" + row.locator("pre").first.inner_text() + "\n", capture_output=True, text=True
     )
     assert "You said: Hello" in run.stdout
+
+    expect(page.locator(".operation")).to_have_count(sum(map(len, paths.values())))
+    for _ in range(4):
+        page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+        expect(page.locator("details[open]:not(:has(> div))")).to_have_count(0)
+    expect(page.locator(".operation").first).to_contain_text('reasoning_effort "none" | "minimal"')
+    expect(page.locator(".operation", has_text="Upload a file")).to_contain_text("BodyAs multipart/form-data.")
+    assert_fits(page, ".operation")
+    assert not re.search(r"undefined|\[object \w", page.locator("main").inner_text())
 
 
 def test_usage_by_month_team_key_and_user_and_its_export(visit, company):
@@ -91,9 +89,7 @@ def test_usage_by_month_team_key_and_user_and_its_export(visit, company):
 
 
 def test_a_budget_shows_what_is_held_and_stays_up_to_date(visit, company):
-    page = visit(company, "/ui#usage", key="ann")
-    page.clock.install()
-    page.reload()
+    page = visit(company, "/ui#usage", key="ann", now=time.time())
     expect(page.locator(".budget")).to_contain_text("$0.00 held")
     expect(page.locator("#own-usage")).to_be_visible()
     start(company, "[seconds=600]", headers=key("ann"))
@@ -101,6 +97,45 @@ def test_a_budget_shows_what_is_held_and_stays_up_to_date(visit, company):
     page.clock.fast_forward(60_000)
     expect(page.locator(".budget")).to_contain_text(f"${row['reserved']:.2f} held${row['remaining']:.2f} left")
     expect(page.locator(".budget")).to_contain_text(re.compile(rf"\$5.00 a day. It resets {TIME}"))
+
+
+def test_a_large_company_all_day(visit, serve):
+    callers = {f"app{number}": {"user_header": USER_HEADER} for number in range(21)}
+    served = serve(keys=keys(**callers), profiles={"gemini-old": {"like": GEMINI, "retires": "2999-01-01"}})
+    for number, caller in enumerate([*callers, *["app9"] * 30]):
+        served.chat("gemini-old", headers=user(caller, f"user{number}")).raise_for_status()
+    page = visit(served, "/ui#usage?by=caller", key="boss", now=time.time())
+    expect(page.locator("#report .swatch")).to_have_count(21)
+
+    held, groups = hold(page, "**/v1/usage?*"), []
+    page.on("request", lambda request: groups.extend(re.findall(r"group_by=([^&]*)", request.url)))
+    page.locator("[name=by]").select_option("User")
+    expect(page.locator("#loading")).to_be_visible()
+    expect(page.locator("#report")).to_be_empty()
+    wait_until(lambda: page.evaluate("true") and held)[0].continue_()
+    expect(page.locator("#report")).to_contain_text("These spent most, of 51.")
+    expect(page.locator("#loading")).to_be_hidden()
+    expect(page.locator("#each-day td:nth-child(2)")).to_have_text(["51"])
+    expect(page.locator(".chart").last.locator(".day > div")).to_have_count(1)
+    assert set(groups) == {"caller%2Cuser", "day"}
+
+    held = hold(page, "**/v1/usage/retirements")
+    page.get_by_role("link", name="Capacity").click()
+    expect(page.locator("#targets tbody tr")).to_have_count(1)
+    served.chat(headers=key("boss")).raise_for_status()
+    page.clock.fast_forward(60_000)
+    expect(page.locator("#targets tbody tr")).to_have_count(2)
+    held[0].continue_()
+    expect(page.locator(".retirement tbody tr")).to_have_count(20)
+    expect(page.locator(".retirement")).to_contain_text(re.compile("Last usedapp931.*of 21 keys"))
+    served.chat("gemini-old", headers=key("boss")).raise_for_status()
+    page.clock.fast_forward(600_000)
+    expect(page.locator(".retirement")).to_contain_text("of 22 keys")
+
+    page.clock.set_system_time("2999-03-15")
+    page.get_by_role("link", name="Keys", exact=True).click()
+    page.locator("#keys a").first.click()
+    expect(page.get_by_label("Period")).to_have_value("2999-03")
 
 
 def test_a_request_is_found_and_its_attempts_are_on_a_timeline(visit, company, vertex):
@@ -115,6 +150,8 @@ def test_a_request_is_found_and_its_attempts_are_on_a_timeline(visit, company, v
     expect(page.locator(".request").first).to_contain_text("Answered")
     press(page, "Show older")
     expect(page.locator(".request")).to_have_count(53)
+    page.get_by_role("link", name="Requests").click()
+    expect(page.locator(".request")).to_have_count(50)
 
     page.get_by_label("Outcome").select_option("Answered")
     expect(page.locator(".request .who")).to_have_text(["ann", f"webui {HTML}"])

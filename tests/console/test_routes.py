@@ -51,6 +51,19 @@ def test_the_document_has_every_route_but_the_pages(gateway):
     assert len({operation["operationId"] for operation in operations}) == len(operations)
 
 
+def test_the_document_says_which_bodies_are_forms(gateway):
+    paths = gateway.http.get("/openapi.json").json()["paths"]
+    json, form = "application/json", "multipart/form-data"
+    takes = {"/v1/files": [form], "/v1/images/edits": [json, form], "/v1/embeddings": [json]}
+    assert {path: [*paths[path]["post"]["requestBody"]["content"]] for path in takes} == takes
+
+
+def test_a_listed_model_says_what_it_is_for(serve):
+    wanted = {"painter": "image", "gemini-3.8-flash": "chat", "gemini-3.8-flash-tts": "speech"}
+    listed = serve(models={"painter": {"model": "gemini-3.1-flash-image"}}).http.get("/v1/models").json()["data"]
+    assert {model["id"]: model["purpose"] for model in listed if model["id"] in wanted} == wanted
+
+
 def test_the_document_is_right_about_keys_and_errors(serve):
     served = serve(api_keys=["secret"])
     for path, methods in served.http.get("/openapi.json").json()["paths"].items():

@@ -34,7 +34,16 @@ class FilesApi:
 
     def endpoints(self) -> list[Endpoint]:
         return [
-            Endpoint("POST", _ALL, self.upload, "files.create", FileObject, body=UploadForm, takes_form=True),
+            Endpoint(
+                "POST",
+                _ALL,
+                self.upload,
+                "files.create",
+                FileObject,
+                body=UploadForm,
+                takes_form=True,
+                takes_json=False,
+            ),
             Endpoint("GET", _ALL, self.list_files, "files.list", Page[FileObject]),
             Endpoint("GET", _ONE, self.get_file, "files.get", FileObject),
             Endpoint("GET", f"{_ONE}/content", self.get_content, "files.content", also_sends=(UNKNOWN,)),

@@ -3,7 +3,6 @@
 import { duration, plain } from "./words.js";
 
 const KEY = "vertex-gateway.key";
-const MOST_IN_A_PAGE = 100;
 
 // Session storage ends with the tab.
 export const getKey = () => sessionStorage.getItem(KEY) ?? "";
@@ -67,10 +66,10 @@ export const json = async (path, options) => whole((await request(path, options)
 export const blob = async (path, options) => whole((await request(path, options)).blob());
 
 /** The first items of a list that is paged by `after`, and whether it has more. */
-export async function firstItems(path, most, signal, cursor = "id") {
+export async function firstItems(path, most, signal, { cursor = "id", pageSize = 100 } = {}) {
   const items = [];
   for (;;) {
-    const query = { limit: Math.min(most - items.length, MOST_IN_A_PAGE), after: items.at(-1)?.[cursor] };
+    const query = { limit: Math.min(most - items.length, pageSize), after: items.at(-1)?.[cursor] };
     const { data, has_more } = await json(path, { query, signal });
     items.push(...data);
     if (!has_more || !data.length || items.length >= most) return { items, hasMore: has_more };

@@ -14,6 +14,7 @@ let timer = null;
 export function follow(view) {
   current = view;
   showError($("trouble"), null);
+  $("loading").hidden = !view?.refresh;
   refresh();
 }
 
@@ -32,6 +33,7 @@ export async function refresh() {
   }
   if (signal.aborted) return;
   showError($("trouble"), failure);
+  $("loading").hidden = true;
   const rest = Math.min(REST * (performance.now() - started), LONGEST_REST_MS);
   // A refusal would only be given again, and each one is logged.
   const isRefused = failure?.status < 500 && failure.status !== 429;

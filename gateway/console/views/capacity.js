@@ -4,7 +4,7 @@ import { json } from "../shared/api.js";
 import { $, badge, fill, h, paint, percent, styled, table } from "../shared/dom.js";
 import { session } from "../shared/session.js";
 import { count, duration, several } from "../shared/words.js";
-import { showRetirements } from "./retirements.js";
+import { followRetirements, resetRetirements } from "./retirements.js";
 
 const SAMPLES = 60;
 const STATES = {
@@ -20,23 +20,20 @@ const untilNextTry = (row) => duration(Math.ceil(row.cool_down_seconds) * 1000);
 
 /** The latest lengths of each queue, by worker and target. */
 let queues = new Map();
-let hasRetirements = false;
 
 export function reset() {
   queues = new Map();
-  for (const id of ["targets", "worker", "retirements"]) fill($(id));
+  for (const id of ["targets", "worker"]) fill($(id));
+  resetRetirements();
   $("capacity-barred").hidden = Boolean(session.me?.operator);
 }
 
-export function show() {
-  hasRetirements = false;
-}
+export const show = resetRetirements;
 
 export async function refresh(signal) {
+  followRetirements(); // It reads a month of usage, for which the targets must not wait.
   if (session.me.operator) showTargets(await json("v1/capacity", { signal }));
-  if (!hasRetirements) await showRetirements(signal);
-  hasRetirements = true;
-  return session.me.operator && 1;
+  return 1;
 }
 
 function showTargets({ worker, data }) {

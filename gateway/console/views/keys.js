@@ -11,6 +11,8 @@ import { thisMonth } from "./periods.js";
 
 const MOST_ROWS = 100;
 const MOST_CHANGES = 15;
+/** Each refresh reads every key, so a long list is read less often. */
+const KEYS_A_SECOND = 100;
 
 let keys = [];
 let teams = [];
@@ -29,7 +31,7 @@ export function reset() {
 export async function refresh(signal) {
   if (!session.me.operator) return;
   const [listed, named, changes, usage] = await Promise.all([
-    firstItems("v1/keys", Infinity, signal, "name"),
+    firstItems("v1/keys", Infinity, signal, { cursor: "name", pageSize: 500 }),
     json("v1/teams", { signal }),
     json("v1/key_changes", { query: { limit: MOST_CHANGES }, signal }),
     json("v1/usage", { query: { month: thisMonth(), group_by: "team,caller" }, signal }),
@@ -43,7 +45,7 @@ export async function refresh(signal) {
   paint($("teams"), teams, () => (teams.length ? table(TEAM_COLUMNS, teams) : h("p.empty", "There are no teams yet.")));
   paint($("key-changes"), changes.data, (all) =>
     all.length ? table(CHANGE_COLUMNS, all) : h("p.empty", "No key has been made or changed here yet."));
-  return 15;
+  return Math.max(15, keys.length / KEYS_A_SECOND);
 }
 
 function showKeys() {

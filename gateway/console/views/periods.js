@@ -16,7 +16,7 @@ function monthsAgo(number) {
 export const thisMonth = () => monthsAgo(0);
 const lastMonths = () => Array.from({ length: MONTHS }, (_, place) => monthsAgo(place));
 
-export const PERIODS = [
+export const periods = () => [
   ["", "Last 31 days"],
   ["7", "Last 7 days"],
   ["90", "Last 90 days"],

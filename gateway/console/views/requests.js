@@ -14,7 +14,8 @@ const MOST_PAGES = 10;
 /** What reads or manages the gateway, as this page does, and would crowd out the calls to models. */
 const UPKEEP = [
   "console", "docs", "me", "models", "usage", "keys", "explain", "requests", "capacity",
-  "tasks.list", "tasks.get", "tasks.content", "batches.list", "files.list", "speech_options",
+  "tasks.list", "tasks.get", "tasks.content", "batches.list", "batches.get", "batches.results",
+  "files.list", "files.get", "files.content", "captures.list", "speech_options",
 ];
 const OUTCOMES = { failed: { failed: "true" }, answered: { failed: "false" }, 429: { status: 429 } };
 const form = $("request-filters");

@@ -7,6 +7,9 @@ import { session } from "../shared/session.js";
 import { count, fromNow, toDate, utcDay } from "../shared/words.js";
 
 const SOON_MS = 45 * 86_400_000;
+const MOST_ROWS = 20;
+const FRESH_MS = 300_000;
+const RETRY_MS = 15_000;
 const COLUMNS = [
   ["Key", ({ caller, model }) => h("a", { href: linkTo("requests", { caller, model }) }, caller)],
   ["Team", ({ team }) => team, "wide"],
@@ -14,8 +17,28 @@ const COLUMNS = [
   ["Last used", ({ last_used }) => utcDay(last_used), "figure"],
 ];
 
-export async function showRetirements(signal) {
-  const called = Map.groupBy((await json("v1/usage/retirements", { signal })).data, (row) => row.model);
+let dueAt = 0;
+
+export function resetRetirements() {
+  dueAt = 0;
+  fill($("retirements"));
+}
+
+/** Reads them again if it is time. */
+export async function followRetirements() {
+  if (Date.now() < dueAt) return;
+  dueAt = Date.now() + FRESH_MS;
+  try {
+    showRetirements(await json("v1/usage/retirements", { signal: session.signal }));
+  } catch (error) {
+    if (error.name === "AbortError") return;
+    dueAt = Date.now() + RETRY_MS;
+    fill($("retirements"), h("p.error", error.message));
+  }
+}
+
+function showRetirements({ data }) {
+  const called = Map.groupBy(data, (row) => row.model);
   const unused = session.models
     .filter(({ id, upstream_model, retires }) => retires && id === upstream_model && !called.has(id))
     .sort((a, b) => a.retires.localeCompare(b.retires))
@@ -35,6 +58,8 @@ function retirement(rows) {
   return h(
     "article.card.retirement",
     h("p.facts", h("b", model), when, h("span.muted", utcDay(retires), successor && `. Its successor is ${successor}.`)),
-    table(COLUMNS, rows),
+    table(COLUMNS, rows.toSorted((a, b) => b.requests - a.requests).slice(0, MOST_ROWS)),
+    rows.length > MOST_ROWS &&
+      h("p.empty", `These called it most, of ${count(rows.length)} keys. GET /v1/usage/retirements has them all.`),
   );
 }

@@ -8,15 +8,15 @@ import { session } from "../shared/session.js";
 import { compact, count, dollars } from "../shared/words.js";
 import { budgetList } from "./budgets.js";
 import { chart, colourOf, sum } from "./chart.js";
-import { PERIODS, periodOf } from "./periods.js";
+import { periodOf, periods } from "./periods.js";
 
 const MOST_ROWS = 50;
 /** `fields` tell its rows apart. A click on one narrows the report to it, and groups that by `next`. */
 const GROUPS = {
   model: { heading: "Model", fields: ["model"] },
   team: { heading: "Team", fields: ["team"], next: "caller" },
-  caller: { heading: "Key", fields: ["caller"], next: "user" },
-  user: { heading: "User", fields: ["caller", "user"] },
+  caller: { heading: "Key", fields: ["caller"], next: "user", canBeMany: true },
+  user: { heading: "User", fields: ["caller", "user"], canBeMany: true },
 };
 const form = $("usage-filters");
 
@@ -37,7 +37,12 @@ export function reset() {
   $("own-usage").hidden = Boolean(session.me?.operator);
 }
 
-export const show = () => showFilters(form);
+/** A month may have begun since the page was loaded. And the last report must not stand under new filters. */
+export function show() {
+  offer(form.elements.period, periods());
+  showFilters(form);
+  reset();
+}
 
 function selection() {
   const { period, by, team, caller } = filtersOf(form);
@@ -47,23 +52,29 @@ function selection() {
 
 export async function refresh(signal) {
   const { steps, by, query } = selection();
-  const group_by = ["day", ...GROUPS[by].fields].join();
-  const { data, budgets, team_budgets = [] } = await json("v1/usage", { query: { ...query, group_by }, signal });
+  const { fields, canBeMany } = GROUPS[by];
+  const read = (...groups) => json("v1/usage", { query: { ...query, group_by: groups.join() }, signal });
+  // A row for each day of each of thousands of keys would be tens of megabytes.
+  const totals = canBeMany ? (await read(...fields)).data : [];
+  const isStacked = totals.length <= MOST_ROWS;
+  const { data, budgets, team_budgets = [] } = await read("day", ...(isStacked ? fields : []));
+  const rows = isStacked ? data : totals;
   const nothing = h("p.empty", "Nothing was used in this period.");
-  paint($("report"), [data, by, query], () => (data.length ? report(data, by, steps) : nothing));
+  paint($("report"), [data, totals], () => (rows.length ? report(rows, by, steps, !isStacked && data) : nothing));
   paint($("budgets"), [...team_budgets, ...budgets], budgetList);
-  paint($("each-day"), [data, query], () => byStep(data, steps));
+  paint($("each-day"), data, () => byStep(data, steps));
   $("days").hidden = !data.length;
   $("days").firstElementChild.textContent = `Each ${steps.unit}, as a table`;
   return 5;
 }
 
-function report(rows, by, steps) {
+/** With `wholeDays`, the rows have no days, and the charts are not split by group. */
+function report(rows, by, steps, wholeDays) {
   const groups = [...Map.groupBy(rows, (row) => JSON.stringify(GROUPS[by].fields.map((field) => row[field]))).values()];
   groups.sort((a, b) => sum(b, spend) - sum(a, spend) || sum(b, tokens) - sum(a, tokens));
   const nameOf = ([row]) => row[by] ?? `No ${by}`;
-  const series = groups.map((some) => ({ name: nameOf(some), rows: some }));
-  const named = (some) => h("span.named", h(`span.swatch.${colourOf(groups.indexOf(some))}`),
+  const series = wholeDays ? [{ name: "all", rows: wholeDays }] : groups.map((some) => ({ name: nameOf(some), rows: some }));
+  const named = (some) => h("span.named", !wholeDays && h(`span.swatch.${colourOf(groups.indexOf(some))}`),
     h("span", narrowing(by, some[0], nameOf(some)), by === "user" && h("span.muted", ` on ${some[0].caller}`)));
   const [unpriced, estimated] = ["unpriced_requests", "estimated_requests"].map((column) => total(rows, column));
   return [
@@ -94,7 +105,6 @@ async function exportCsv(...more) {
   saveFile(file, `usage-${query.from}-to-${query.to}-by-${[...more, GROUPS[by].heading.toLowerCase()].join("-and-")}.csv`);
 }
 
-offer(form.elements.period, PERIODS);
 followFilters(form);
 $("export-totals").onclick = ({ target }) => working(target, $("export-error"), () => exportCsv());
 $("export-days").onclick = ({ target }) => working(target, $("export-error"), () => exportCsv("day"));
