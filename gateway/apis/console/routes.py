@@ -1,5 +1,6 @@
 """The console and the API reference: static files, which call only the public routes."""
 
+import asyncio
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
@@ -7,7 +8,7 @@ from importlib.resources.abc import Traversable
 
 from starlette.responses import RedirectResponse, Response
 
-from adapters.core import ApiError
+from adapters.core import ApiError, Json
 from gateway.http import Current, Endpoint, json_response
 
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -26,16 +27,24 @@ HEADERS = {
 
 
 class ConsoleApi:
+    def __init__(self) -> None:
+        self._document: asyncio.Future[Json] | None = None
+
     def endpoints(self) -> list[Endpoint]:
         return [
             Endpoint("GET", "/ui", console, "console", open=True),
             Endpoint("GET", "/docs", reference, "docs", open=True),
-            Endpoint("GET", "/openapi.json", document, "docs", open=True),
+            Endpoint("GET", "/openapi.json", self.document, "docs", open=True),
             _redirect("/", "ui"),
             _redirect("/ui/", "../ui"),
             _redirect("/docs/", "../docs"),
             Endpoint("GET", "/ui/{name:path}", asset, "console", open=True, probe=True),
         ]
+
+    async def document(self, request: Current) -> Response:
+        # It takes a quarter of a second to make, for which the event loop would hold up every stream.
+        self._document = self._document or asyncio.create_task(asyncio.to_thread(request.scope["app"].openapi))
+        return json_response(await asyncio.shield(self._document))
 
 
 async def console() -> Response:
@@ -44,10 +53,6 @@ async def console() -> Response:
 
 async def reference() -> Response:
     return _file("reference.html")
-
-
-async def document(request: Current) -> Response:
-    return json_response(request.scope["app"].openapi())
 
 
 async def asset(name: str) -> Response:
