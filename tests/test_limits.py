@@ -144,6 +144,15 @@ def test_many_new_schemas_are_fitted_in_slices(monkeypatch):
     assert len(slices) > 10
 
 
+def test_a_schema_is_fitted_once(monkeypatch):
+    attempts, attempt = [], fitting._attempt
+    monkeypatch.setattr(fitting, "_attempt", lambda *key: attempts.append(key) or attempt(*key))
+    schemas = [doubling()]
+    for _ in range(3):
+        plan_of(schemas)
+    assert len(attempts) == 1
+
+
 def test_patterns_are_limited_together():
     def schema(count):
         return orjson.dumps(

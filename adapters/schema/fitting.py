@@ -21,6 +21,8 @@ COPIED_BYTES_PER_REQUEST = 512 * 1024
 COMPILED_BYTES_PER_REQUEST = 512 * 1024 * 1024
 """Of patterns. They are not held together, so this bounds time: some seconds, in slices."""
 CACHE_BYTES = 8 * 1024 * 1024
+NEWCOMERS_BYTES = 2 * 1024 * 1024
+"""For schemas that have come once, so that an agent's second turn does not fit its tools again."""
 BYTES_PER_SLICE = 100_000
 """Reading and writing this much of new schemas takes some tens of milliseconds."""
 _BYTES_PER_ENTRY = 1500
@@ -53,6 +55,7 @@ Key = tuple[bytes, Dialect | None, bool, int]
 """With no dialect, it asks whether output can be checked against the schema."""
 Progress = dict[Key, Outcome]
 _cache: LRUCache[Key, Outcome] = LRUCache(CACHE_BYTES, getsizeof=lambda outcome: outcome.size)
+_newcomers: LRUCache[Key, Outcome] = LRUCache(NEWCOMERS_BYTES, getsizeof=lambda outcome: outcome.size)
 _seen = array("q", bytes(8 * 16_384))
 """The hashes of recent keys, each in the slot that it points to."""
 
@@ -96,22 +99,22 @@ class Fitter:
         return outcome
 
     def _fit_anew(self, key: Key) -> Outcome:
-        if self._progress is not None:
-            if key in self._progress:
-                return self._progress[key]
-            if self._work and self._work + len(key[0]) > BYTES_PER_SLICE:
+        if self._progress is not None and key in self._progress:
+            return self._progress[key]
+        if not (outcome := _newcomers.pop(key, None)):
+            if self._progress is not None and self._work and self._work + len(key[0]) > BYTES_PER_SLICE:
                 raise FittingPaused
-        outcome = _attempt(*key)
-        self._work += outcome.size + outcome.compiled // _COMPILED_BYTES_PER_BYTE
+            outcome = _attempt(*key)
+            self._work += outcome.size + outcome.compiled // _COMPILED_BYTES_PER_BYTE
         if self._progress is not None:
             self._progress[key] = outcome
-        if outcome.size <= CACHE_BYTES // 8 and _is_repeated(key):
-            _cache[trimmed(key[0]), *key[1:]] = outcome
+        if outcome.size <= CACHE_BYTES // 8:
+            (_cache if _is_repeated(key) else _newcomers)[trimmed(key[0]), *key[1:]] = outcome
         return outcome
 
 
 def _is_repeated(key: Key) -> bool:
-    """Only a schema that comes again is cached, so a flood of new ones cannot push out everyone else's."""
+    """Only a schema that comes again joins the main cache, so a flood of new ones cannot push out everyone else's."""
     slot = (digest := hash(key)) % len(_seen)
     before, _seen[slot] = _seen[slot], digest
     return before == digest

@@ -295,8 +295,10 @@ class Walker:
             raise SchemaError(f"The schema at {where} is recursive, which strict mode cannot express.")
 
     def _loosen_cycles(self, definitions: dict[str, Json]) -> None:
+        if not (required := cycles.required_cycles(definitions)):
+            return
         loosened: dict[int, tuple[Json, dict[str, None]]] = {}
-        for _, owner, name in cycles.required_cycles(definitions):
+        for _, owner, name in required:
             if owner is not None:
                 loosened.setdefault(id(owner), (owner, {}))[1][name] = None
         for owner, names in loosened.values():
