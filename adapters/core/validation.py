@@ -1,6 +1,5 @@
 """Checks a request's shape, and names the first field that is wrong."""
 
-import copy
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
 
@@ -44,17 +43,17 @@ def tags_of(union: Any) -> tuple[str, ...]:
 
 @cache
 def _validator(shape: Any) -> SchemaValidator:
-    schema = copy.deepcopy(TypeAdapter(shape).core_schema)
-    _stop_at_first_error(schema)
-    return SchemaValidator(schema)
+    return SchemaValidator(_stopping_at_first_error(TypeAdapter(shape).core_schema))
 
 
-def _stop_at_first_error(schema: Any) -> None:
-    """An error for each item of a long list would take hundreds of times the body's size."""
-    if isinstance(schema, dict) and schema.get("type") in ("list", "dict"):
-        schema["fail_fast"] = True
-    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list | tuple) else ():
-        _stop_at_first_error(inner)
+def _stopping_at_first_error(schema: Any) -> Any:
+    """A copy. An error for each item of a long list would take hundreds of times the body's size."""
+    if type(schema) in (list, tuple):
+        return type(schema)(map(_stopping_at_first_error, schema))
+    if type(schema) is not dict:
+        return schema
+    copied = {name: _stopping_at_first_error(inner) for name, inner in schema.items()}
+    return copied | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copied
 
 
 def _place(value: Any, steps: tuple[int | str, ...], missing: bool) -> str:

@@ -1,7 +1,6 @@
 """An httpx transport over aiohttp's pool. httpx's own costs several times the CPU, and collapses under load."""
 
 import asyncio
-import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
@@ -63,11 +62,8 @@ class PoolTransport(httpx.AsyncBaseTransport):
             await self._session.close()
 
     def _open(self) -> aiohttp.ClientSession:
-        connector = _Connector(
-            limit=0,
-            keepalive_timeout=IDLE_CONNECTION_SECONDS,
-            ssl=ssl.create_default_context(),  # It reads SSL_CERT_FILE.
-        )
+        # aiohttp read the authorities, and SSL_CERT_FILE, at its import. A context of our own would read them again.
+        connector = _Connector(limit=0, keepalive_timeout=IDLE_CONNECTION_SECONDS)
         self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         return self._session
 

@@ -44,17 +44,17 @@ def proxy(monkeypatch):
         server.shutdown()
 
 
-def test_only_a_trusted_certificate_is_accepted(serve, tls_vertex, tmp_path, monkeypatch):
+def test_only_a_trusted_certificate_is_accepted(serve, spawn, tls_vertex, tmp_path, monkeypatch):
     assert "certificate verify failed" in serve(vertex_base_url=tls_vertex).chat().json()["error"]["message"]
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    assert serve(vertex_base_url=tls_vertex).chat().status_code == 200
+    assert spawn(vertex_base_url=tls_vertex).chat().status_code == 200
 
 
 @pytest.mark.parametrize("exempt", ["", "127.0.0.1"])
-def test_https_proxy_and_no_proxy(serve, tls_vertex, proxy, tmp_path, monkeypatch, exempt):
+def test_https_proxy_and_no_proxy(spawn, tls_vertex, proxy, tmp_path, monkeypatch, exempt):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("NO_PROXY", exempt)
-    assert serve(vertex_base_url=tls_vertex).chat(stream=True).text.endswith("data: [DONE]\n\n")
+    assert spawn(vertex_base_url=tls_vertex).chat(stream=True).text.endswith("data: [DONE]\n\n")
     assert proxy.seen == ([] if exempt else [tls_vertex.removeprefix("https://")])
 
 
