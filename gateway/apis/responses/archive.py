@@ -15,8 +15,10 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
-from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps, invalid, loads, trimmed
-from adapters.core.jsonio import Packed, values_in
+import orjson
+
+from adapters.core import CONTEXT_OVERFLOW, ApiError, Json, dumps, invalid, trimmed
+from adapters.core.jsonio import Packed, loads_exactly, may_hold_long_number, values_in
 from adapters.core.limits import MAX_VALUES
 from adapters.core.parsing import BYTES_PER_VALUE, text_bytes
 from adapters.fronts.responses.ids import item_id, response_of
@@ -328,7 +330,7 @@ class Archive:
         self._load.hold(self._context, sum([receipt.size for receipt in receipts.values()]))
         for each in await self._read(keys):
             await self._load.take_turn(self._context)
-            record = ResponseRecord(**loads(each.data), _size=len(each.data))
+            record = ResponseRecord(**_fields(each.data), _size=len(each.data))
             receipt = receipts[record.key]
             record._receipt = receipt if receipt.raw else None
             self._load.hold(self._context, -receipt.size)
@@ -354,6 +356,12 @@ class Archive:
         """Those that are there."""
         with _reaching_the_store():
             return [record for record in await self._stored.sealed.get_many(self._caller, names) if record]
+
+
+def _fields(written: bytes) -> Any:
+    """A record ends with times, whose many digits are no reason to read all of it the slow way."""
+    clients_part = written[: written.rfind(b',"ancestors":')]
+    return loads_exactly(written) if may_hold_long_number(clients_part) else orjson.loads(written)
 
 
 def _inputs(chain: list[ResponseRecord], *, signed: bool) -> list[Json]:
