@@ -25,7 +25,7 @@ from adapters.fronts.chat.audio import as_wav_file
 from bench import report
 from bench.lab import MEGABYTE, Server
 from bench.load import Call
-from bench.pictures import BOUNDARY, MOST_STALL_MS, UPLOAD_BYTES, stall
+from bench.pictures import BOUNDARY, MOST_STALL_MS, UPLOAD_BYTES, measure
 from bench.traffic import Client
 from bench.trial import Trial, run_and_exit
 
@@ -149,7 +149,7 @@ async def _note_peaks(gateway: Server, peaks: list[float]) -> None:
 
 
 async def recordings(names: list[str], trial: Trial) -> None:
-    columns = "File, MB", "Stall, ms", "Of the loop's CPU, ms", "Seconds", "CPU, s", "Peak, MB", "Decoder's peak, MB"
+    columns = "File, MB", "Stall, ms", "Longest probe, ms", "Seconds", "CPU, s", "Peak, MB", "Decoder's peak, MB"
     print(report.heading("Recording", *columns))
     worst = 0.0
     trial.lab.pin()
@@ -158,13 +158,13 @@ async def recordings(names: list[str], trial: Trial) -> None:
         call, peaks = RECORDINGS[name](), [0.0]
         async with trial.gateway() as (gateway, _):
             before, watching = _cpu_seconds(gateway), asyncio.create_task(_note_peaks(gateway, peaks))
-            found = await stall(gateway, call)
+            found = await measure(gateway, [call])
             watching.cancel()
             await gateway.settle()
             cpu = _cpu_seconds(gateway) - before
-        figures = len(call.wire) / MEGABYTE, found.waited_ms, found.loop_ms, found.seconds, cpu, found.peak_mb
+        figures = len(call.wire) / MEGABYTE, found.stall_ms, found.wait_ms, found.seconds, cpu, found.peak_mb
         print(report.row(name, *map(report.number, (*figures, max(peaks)))))
-        worst = max(worst, found.waited_ms)
+        worst = max(worst, found.stall_ms)
     trial.require(worst < MOST_STALL_MS, f"no stall of {MOST_STALL_MS} ms")
 
 

@@ -103,3 +103,12 @@ reply._content = "é".encode()
 print(json.dumps([loaded, reply.text, httpx2.URL("http://host/").host]))
 """
     assert python(code) == [[], "é", "host"]
+
+
+def test_every_benchmark_can_be_imported():
+    """They are not run in CI, so nothing else would notice one that a change has broken."""
+    code = (
+        "import bench, importlib, json, pkgutil\nnames = [each.name for each in pkgutil.iter_modules(bench.__path__)]\n"
+    )
+    code += "print(json.dumps([importlib.import_module(f'bench.{name}').__name__ for name in names]))"
+    assert "bench.compare" in python(code)
