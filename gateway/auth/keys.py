@@ -12,10 +12,11 @@ from adapters.core import ApiError
 from gateway.auth.callers import LOCAL, Caller
 from gateway.auth.digests import digest
 from gateway.auth.file_keys import Keys
-from gateway.auth.record import KeyRecord
+from gateway.auth.record import KeyRecord, Record
 from gateway.auth.refusal import Refusal, most_telling, unauthorized, undecided
 from gateway.auth.stored import StoredKeys
 from gateway.settings import Settings
+from gateway.settings.keys import TeamSettings
 from gateway.store import Store
 
 if TYPE_CHECKING:
@@ -43,14 +44,14 @@ class Keyring:
         self.stored: StoredKeys | None = None
         self._stored_callers: dict[str, Caller] = {}
         self._budgeted: set[str] = set()
-        """The stored keys with a budget of their own or for their users."""
+        """The ids of the stored keys and teams with a budget of their own or for their users."""
         self._tokens: Tokens | None = None
 
     def __bool__(self) -> bool:
         return self._keys.required
 
     def include(self, store: Store) -> StoredKeys:
-        """From now on it also knows the keys that were made by API."""
+        """From now on it also knows the keys and teams that were made by API."""
         self.stored = StoredKeys(store, self._note_change)
         return self.stored
 
@@ -67,6 +68,13 @@ class Keyring:
             records = [*map(stored.records.get, keys.names), *map(stored.by_digest.get, keys.callers)]
             for record in {each.name: each for each in records if each}.values():
                 self._warn_if_hidden(record)
+            for name in keys.teams:
+                self._warn_if_team_is_hidden(name)
+
+    @property
+    def teams(self) -> Mapping[str, TeamSettings]:
+        """The settings' own come before those that were made by API."""
+        return {**(self.stored.teams if self.stored else {}), **self._keys.teams}
 
     @property
     def callers(self) -> list[Caller]:
@@ -102,7 +110,7 @@ class Keyring:
         """The caller of that name, for work that has outlived its request. Raises if its key would be refused now."""
         if (caller := self.find(name) if self else LOCAL) is None or caller.name != name:
             raise unauthorized("The key that made this batch is no longer valid.")
-        _check_fit(caller)
+        self._check_fit(caller)
         return caller.for_batch
 
     def renew_signing_keys(self) -> None:
@@ -127,7 +135,7 @@ class Keyring:
                 continue
             try:
                 identity = self._holder(secret, is_from_iap=is_from_iap, may_have_expired=bool(admitted))
-                _check_fit(identity.caller)
+                self._check_fit(identity.caller)
             except Refusal as refusal:
                 refusals.append(refusal.with_traceback(None))
                 continue
@@ -170,19 +178,39 @@ class Keyring:
     def _stored_caller(self, name: str) -> Caller | None:
         if not (self.stored and (record := self.stored.records.get(name)) and (settings := record.settings)):
             return None
-        caller, teams = self._stored_callers.get(name), self._keys.teams
-        if caller is None or caller.team is not teams.get(settings.team or ""):
-            caller = self._stored_callers[name] = Caller.of(name, settings, teams)
+        caller, team = self._stored_callers.get(name), None
+        if settings.team:
+            team = self._keys.teams.get(settings.team) or self.stored.teams.get(settings.team)
+        if caller is None or caller.team is not team:
+            caller = self._stored_callers[name] = Caller(name, settings, team)
         return caller
 
-    def _note_change(self, record: KeyRecord) -> None:
-        self._budgeted.discard(record.name)
-        if record.settings and Caller.of(record.name, record.settings, {}).has_budgets:
-            self._budgeted.add(record.name)
-        if self._stored_callers.pop(record.name, None):  # Otherwise none of its calls can be waiting here.
+    def _check_fit(self, caller: Caller) -> None:
+        settings = caller.settings
+        if settings.expires and settings.has_expired:
+            raise unauthorized(f"This API key expired at {settings.expires.isoformat()}.", caller=caller.name)
+        if settings.team and caller.team is None:  # Or it would go on without its team's limits.
+            message = f"This key's team, {settings.team}, does not exist. Ask an operator to change that."
+            refusal = Refusal(403, message, "team_not_found")
+            refusal.caller, refusal.catch_up = caller.name, self.stored.catch_up if self.stored else None
+            raise refusal
+
+    def _note_change(self, record: Record) -> None:
+        if isinstance(record, KeyRecord):
+            has_budgets = bool(record.settings and Caller(record.name, record.settings).has_budgets)
+            may_have_calls = bool(self._stored_callers.pop(record.name, None))
+            self._warn_if_hidden(record)
+        else:
+            has_budgets, may_have_calls = bool(record.settings and record.settings.budgets), True
+            self._warn_if_team_is_hidden(record.name)
+        (self._budgeted.add if has_budgets else self._budgeted.discard)(record.id)
+        if may_have_calls:
             with self._replacing:
                 self._keys = copy.copy(self._keys)
-        self._warn_if_hidden(record)
+
+    def _warn_if_team_is_hidden(self, name: str) -> None:
+        if self.stored and name in self.stored.teams and name in self._keys.teams:
+            log.warning("The settings have a team named %s, so the API's team of that name is ignored.", name)
 
     def _warn_if_hidden(self, record: KeyRecord) -> None:
         if (other := self._keys.hider_of(record)) == record.name:
@@ -195,14 +223,3 @@ def _new_tokens() -> "Tokens":
     from gateway.auth.tokens import Tokens  # A gateway with no issuers is spared PyJWT's time and memory.
 
     return Tokens()
-
-
-def _check_fit(caller: Caller) -> None:
-    settings = caller.settings
-    if settings.expires and settings.has_expired:
-        raise unauthorized(f"This API key expired at {settings.expires.isoformat()}.", caller=caller.name)
-    if settings.team and caller.team is None:  # Or it would go on without its team's limits.
-        message = f"This key's team, {settings.team}, is not in the gateway's settings. Ask an operator to change that."
-        refusal = Refusal(403, message, "team_not_found")
-        refusal.caller = caller.name
-        raise refusal

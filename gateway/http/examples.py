@@ -20,5 +20,6 @@ EXAMPLES: dict[str, Json] = {
     "/v1/interactions": _VIDEO,
     "/v1beta/interactions": _VIDEO,
     "/v1/explain": {**_CLAUDE_HELLO, "temperature": 0.2},
+    "/v1/teams": {"name": "search", "monthly_budget_usd": 2000},
     "/v1/keys": {"name": "checkout", "models": ["gemini-*"], "monthly_budget_usd": 200},
 }

@@ -213,6 +213,40 @@ def test_capacity_is_live_and_names_who_calls_a_retiring_model(visit, serve, ver
     assert served.http.get("/v1/capacity").status_code == served.http.get("/v1/teams").status_code == 403
 
 
+def test_a_team_is_made_limited_and_deleted(visit, company):
+    page = visit(company, "/ui#keys", key="boss")
+    form, row = page.locator("#key-settings"), page.locator("#teams tr", has_text="search")
+    expect(page.locator("#teams tr", has_text="support")).to_contain_text("Set in the settings file")
+    press(page, "New team")
+    expect(form.locator(":is(input, select):visible")).to_have_count(7)
+    form.get_by_label("Name", exact=True).fill("search")
+    form.get_by_label("Dollars a month", exact=True).fill("50")
+    form.get_by_label("Labels").fill("unit=7")
+    press(page, "Make team")
+    expect(row).to_contain_text("$50.00 a monthunit=7")
+    assert_fits(page, "#teams .controls button:last-child")
+
+    press(page, "New key")
+    form.get_by_label("Name", exact=True).fill("app")
+    form.locator("[name=team]").select_option("search")
+    press(page, "Make key")
+    expect(page.locator("#secret")).to_contain_text("sk-vg-")
+    secret = key(page.locator("#secret").inner_text())
+    press(page, "Done")
+    press(page, "Edit the team search")
+    form.get_by_label("Dollars a month", exact=True).fill("0")
+    press(page, "Save")
+    expect(page.locator("#key-changes")).to_contain_text("boss changed the team search$50.00 a month →")
+    assert "the team search" in company.chat(headers=secret).json()["error"]["message"]
+
+    press(page, "Delete the team search")
+    press(page, "Delete team")
+    expect(page.locator("#delete-team-dialog .error")).to_contain_text("still has keys: app")
+    company.http.delete("/v1/keys/app", headers=key("boss"))
+    press(page, "Delete team")
+    expect(row).to_have_count(0)
+
+
 def test_a_key_is_made_limited_rotated_and_revoked(visit, company):
     page = visit(company, "/ui#keys", key="boss")
     form, row = page.locator("#key-settings"), page.locator("#keys tr", has_text="shop")

@@ -147,6 +147,10 @@ def test_real_replies_fit_the_document(serve):
     call("patch", "/v1/keys/{name}", {"concurrency": 2}, name="bob")
     call("get", "/v1/keys")
     call("delete", "/v1/keys/{name}", name="bob")
+    call("post", "/v1/teams", {"name": "shop", "concurrency": 1})
+    call("patch", "/v1/teams/{name}", {"concurrency": 2}, name="shop")
+    call("get", "/v1/teams/{name}", name="shop")
+    call("delete", "/v1/teams/{name}", name="shop")
     for path in ("/v1/key_changes", "/v1/teams", "/v1/me", "/v1/capacity"):
         call("get", path)
     call("get", "/v1/usage/retirements")

@@ -154,7 +154,7 @@ def test_a_caller_whose_team_is_missing_is_refused(serve, vertex):
     keyring.keys = replace(keyring.keys, callers=callers, teams={})
     for path, body in ROUTES.items():
         refusal = served.http.post(path, json=body, headers=key("ann"))
-        assert (refusal.status_code, "team, red, is not" in refusal.text) == (403, True), path
+        assert (refusal.status_code, "team, red, does not exist" in refusal.text) == (403, True), path
     assert vertex.requests() == []
 
 

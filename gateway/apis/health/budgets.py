@@ -27,7 +27,7 @@ _GAUGES = {
 
 async def budget_metrics(ledger: Ledger, keyring: Keyring) -> bytes:
     """None while the store is down, which must not hide the other metrics."""
-    callers, teams = keyring.callers if keyring.has_budgets else [], team_subjects(keyring.keys.teams)
+    callers, teams = keyring.callers if keyring.has_budgets else [], team_subjects(keyring.teams)
     try:
         shown = await _worth_showing(ledger, callers)
         balances = {

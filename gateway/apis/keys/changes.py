@@ -1,11 +1,11 @@
-"""The record of who changed which key. Each entry is written in one batch with its change."""
+"""The record of who changed which key or team. Each entry is written in one batch with its change."""
 
 import os
 
 import orjson
 
 from adapters.core import Json
-from gateway.auth.record import KeyRecord
+from gateway.auth.record import KeyRecord, Record
 from gateway.store import Add, Count, Index, Operation, Range, Store, Trim
 
 KEY = "keys:changes"
@@ -15,7 +15,7 @@ PAGE = 256
 ID_PATTERN = r"^chg_\d{16}_[0-9a-f]{8}$"
 
 
-def describe(action: str, old: KeyRecord | None, new: KeyRecord, request_id: str) -> Json:
+def describe(action: str, old: Record | None, new: Record, request_id: str) -> Json:
     before, after = _fields(old), _fields(new)
     names = [name for name in before | after if before.get(name) != after.get(name)]
     changes = {name: {"from": before.get(name), "to": after.get(name)} for name in names}
@@ -23,7 +23,7 @@ def describe(action: str, old: KeyRecord | None, new: KeyRecord, request_id: str
         changes["digests"] = {side: len(digests or ()) for side, digests in changes["digests"].items()}
     return {
         "id": f"chg_{new.revision}_{os.urandom(4).hex()}",  # First, as entries of one moment sort by their text.
-        "object": "key.change",
+        "object": f"{new.kind}.change",
         "at": new.revision // 10**6,
         "by": new.updated_by,
         "request_id": request_id,
@@ -65,8 +65,10 @@ def _moment(change_id: str) -> float:
     return float(change_id.split("_")[1])
 
 
-def _fields(record: KeyRecord | None) -> Json:
+def _fields(record: Record | None) -> Json:
     if not (record and record.settings):
         return {}
     fields = record.settings.model_dump(mode="json", exclude_defaults=True)
-    return fields | ({"old_key_expires_at": int(max(record.retiring.values()))} if record.retiring else {})
+    if isinstance(record, KeyRecord) and record.retiring:
+        fields["old_key_expires_at"] = int(max(record.retiring.values()))
+    return fields

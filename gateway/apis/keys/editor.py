@@ -1,33 +1,19 @@
-"""Changes to the stored keys. Each is worked out from the latest record, and again if another got in first."""
+"""Changes to the stored keys."""
 
-import asyncio
-import logging
-import os
-import random
 import re
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 
 from adapters.core import ApiError, Json, invalid
-from gateway.apis.keys import changes
 from gateway.apis.keys.shapes import as_bad_request, merged
+from gateway.apis.keys.team_editor import DELETING, JOINING
+from gateway.apis.keys.writer import Writer
 from gateway.auth.callers import ANONYMOUS, LOCAL
 from gateway.auth.digests import digest
-from gateway.auth.keys import Keyring
 from gateway.auth.record import KeyRecord
-from gateway.auth.stored import StoredKeys
-from gateway.context import RequestContext
-from gateway.http.refusals import require_operator
 from gateway.settings.keys import KeySettings
-from gateway.store import Conflict, Put, StoreError
 
-log = logging.getLogger(__name__)
-
-ATTEMPTS = 20
-CLAIM_SECONDS = 600
 MAX_DIGESTS = 16
 MAX_SETTINGS_BYTES = 16 * 1024
 _RESERVED = re.compile(rf"{LOCAL.name}|{ANONYMOUS.name}|key-[0-9a-f]{{10}}")
@@ -41,12 +27,7 @@ def not_found(name: str) -> ApiError:
     return ApiError(404, f"There is no key named {shown}.", "key_not_found", "name")
 
 
-@dataclass
-class Editor:
-    keyring: Keyring
-    stored: StoredKeys
-    request: RequestContext
-
+class KeyEditor(Writer):
     async def create(self, name: str, settings: KeySettings, *, reuse_name: bool) -> KeyRecord:
         def edit(old: KeyRecord | None) -> tuple[KeySettings, dict[str, float]]:
             if _RESERVED.fullmatch(name):
@@ -61,9 +42,9 @@ class Editor:
                 raise ApiError(409, message, "name_was_used", "name")
             return settings, {}
 
-        return await self._commit("create", name, edit, settings.digests)
+        return await self._commit("create", name, edit, settings.digests, settings.team)
 
-    async def update(self, name: str, patch: Json, digests: Sequence[str]) -> KeyRecord:
+    async def update(self, name: str, patch: Json, digests: Sequence[str], team: str | None) -> KeyRecord:
         def edit(old: KeyRecord | None) -> tuple[KeySettings, dict[str, float]]:
             settings, retiring = self._live(name, old)
             if "digests" in patch:
@@ -74,7 +55,7 @@ class Editor:
                     del fields["per_user"]  # Lifting a limit must not turn on the recording of end users.
                 return KeySettings.model_validate(fields), {} if "digests" in patch else retiring
 
-        return await self._commit("update", name, edit, digests)
+        return await self._commit("update", name, edit, digests, team)
 
     async def rotate(self, name: str, new_digest: str, grace_seconds: float) -> KeyRecord:
         def edit(old: KeyRecord | None) -> tuple[KeySettings, dict[str, float]]:
@@ -123,40 +104,22 @@ class Editor:
             message = "This is the last operator, so nobody could manage keys. Rotate its key, or first make another."
             raise ApiError(409, message, "last_operator", "name")
 
-    async def _commit(self, action: str, name: str, edit: Edit, digests: Sequence[str] = ()) -> KeyRecord:
+    async def _commit(
+        self, action: str, name: str, edit: Edit, digests: Sequence[str] = (), team: str | None = None
+    ) -> KeyRecord:
         """`digests` are claimed, so that of two names that take the same one at once, the second sees the first."""
-        store, claims = self.stored.store, [f"keys:claim:{known}" for known in digests[:MAX_DIGESTS]]
-        for attempt in range(ATTEMPTS):
-            unclaimed = dict(zip(claims, await store.get_many(claims), strict=True))
-            await self.stored.refresh()
-            self._check_caller()
-            old = self.stored.records.get(name)
-            record = self._next_record(name, old, edit)
-            change = changes.describe(action, old, record, self.request.id)
-            if old and not change["changes"] and old.retiring == record.retiring:
-                return old
-            writes = [changes.entry(change), *(Put(claim, os.urandom(8), CLAIM_SECONDS) for claim in claims)]
-            try:
-                await self.stored.save(record, writes, unclaimed)
-            except Conflict:
-                await asyncio.sleep(random.uniform(0, 0.01 * attempt))
-                continue
-            log.info("Key %s: %s by %s (%s).", name, action, record.updated_by, ", ".join(change["changes"]))
-            with suppress(StoreError):
-                await changes.trim(store)
-            return record
-        raise ApiError(409, "Others are changing this key. Try again.", "key_busy", retry_after=1)
-
-    def _check_caller(self) -> None:
-        if not self.keyring:
-            message = (
-                "This gateway has no authentication, so a key would protect and limit nothing. First put an "
-                "operator's key in the settings file: see `vertex-gateway keys new --help`."
-            )
-            raise ApiError(409, message, "authentication_off")
-        # It may have been revoked or demoted while its body arrived.
-        self.request.caller = self.keyring.renew(self.request.caller, self.request.headers)
-        require_operator(self.request.caller, "manage keys")
+        claims, rivals = [*digests[:MAX_DIGESTS]], [*digests[:MAX_DIGESTS]]
+        if team:
+            claims.append(JOINING.format(team))
+            rivals.append(DELETING.format(team))
+        return await self._save(
+            action,
+            self.stored.records,
+            name,
+            lambda old: self._next_record(name, old, edit),
+            claims=claims,
+            rivals=rivals,
+        )
 
     def _next_record(self, name: str, old: KeyRecord | None, edit: Edit) -> KeyRecord:
         settings, retiring = edit(old)
@@ -164,22 +127,12 @@ class Editor:
             self._check(name, settings)
         if name == self.request.caller.name and not (settings and settings.operator and not settings.has_expired):
             self._check_other_operator(name)
-        by, now = self.request.caller.name, time.time()
-        created_at, created_by = (old.created_at, old.created_by) if old and old.settings else (int(now), by)
-        return KeyRecord(
-            name=name,
-            revision=max(int(now * 10**6), old.revision + 1 if old else 0),
-            settings=settings,
-            retiring=retiring,
-            created_at=created_at,
-            created_by=created_by,
-            updated_by=by,
-        )
+        return KeyRecord(name=name, settings=settings, retiring=retiring, **self._authorship(old))
 
     def _check(self, name: str, settings: KeySettings) -> None:
         keys = self.keyring.keys
-        if settings.team and settings.team not in keys.teams:
-            message = f"There is no team named {settings.team!r}. Add it to `teams` in the settings file."
+        if settings.team and settings.team not in self.keyring.teams:
+            message = f"There is no team named {settings.team!r}. Make it with POST /v1/teams, or in the settings file."
             raise invalid(message, "team", "team_not_found")
         if len(settings.digests) > MAX_DIGESTS:
             raise invalid(f"A key may have up to {MAX_DIGESTS} digests.", "digests")

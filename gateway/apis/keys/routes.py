@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field
 from adapters.core import Json, invalid
 from gateway.apis.keys import changes
 from gateway.apis.keys.demo_mark import is_demo
-from gateway.apis.keys.editor import Editor, not_found
+from gateway.apis.keys.editor import KeyEditor, not_found
+from gateway.apis.keys.handling import STORE_DOWN, editing, listing, read_body, refresh
 from gateway.apis.keys.shapes import (
     KeyChange,
     KeyFields,
@@ -24,11 +25,13 @@ from gateway.apis.keys.shapes import (
     NewKey,
     RevokedKey,
     Rotation,
-    TeamObject,
     as_bad_request,
+    authors,
     key_object,
     merged,
+    without_known_nulls,
 )
+from gateway.apis.keys.team_routes import TeamsApi
 from gateway.auth.digests import digest, new_key
 from gateway.auth.keys import Keyring
 from gateway.auth.record import KeyRecord
@@ -38,8 +41,6 @@ from gateway.http.refusals import require_operator, store_needed
 from gateway.http.shapes import Listing
 from gateway.settings.keys import Digest, KeySettings
 
-MAX_VALUES = 2000
-_DOWN = "The gateway's store is down. If this was a change, check later whether it was made."
 Limit = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -70,7 +71,7 @@ class KeysApi:
             Endpoint("DELETE", "/v1/keys/{name}", self.revoke, "keys", RevokedKey),
             Endpoint("POST", "/v1/keys/{name}/rotate", self.rotate, "keys", KeyWithSecret, body=Rotation),
             Endpoint("GET", "/v1/key_changes", self.list_changes, "keys", Listing[KeyChange]),
-            Endpoint("GET", "/v1/teams", self.list_teams, "keys", Listing[TeamObject]),
+            *TeamsApi(self.keyring, self.stored).endpoints(),
             Endpoint("GET", "/v1/me", self.describe_caller, "me", Me),
         ]
 
@@ -79,7 +80,7 @@ class KeysApi:
 
         For operators. To carry over a key that already exists, give its `digests`.
         """
-        body = await _body(request)
+        body = await read_body(request)
         with as_bad_request(NewKey):
             new = NewKey.model_validate(merged({}, body))
             secret = new_key() if new.digests is None else None
@@ -94,14 +95,14 @@ class KeysApi:
         For operators. For the next page, give the last name as `after`. `digest` finds the key that has it.
         """
         require_operator(request.caller, "manage keys")
-        await self._refresh()
+        await refresh(self.stored)
         sources = [self.keyring.keys.names, self.stored.names]
         if query.digest:
             owner = self.keyring.keys.callers.get(query.digest) or self.stored.by_digest.get(query.digest)
             sources = [[owner.name] if owner else []]
         names = groupby(heapq.merge(*(each[bisect_right(each, query.after) :] for each in sources)))
         wanted = (name for name, _ in names if (key := self._settings(name)) and query.team in (None, key.team))
-        return _listing([self._describe(name) for name in islice(wanted, query.limit + 1)], query.limit)
+        return listing([self._describe(name) for name in islice(wanted, query.limit + 1)], query.limit)
 
     async def get(self, request: Current, name: str) -> Response:
         """Read a key's settings.
@@ -110,7 +111,7 @@ class KeysApi:
         """
         if name != request.caller.name or not isinstance(request.caller.settings, KeySettings):
             require_operator(request.caller, "manage keys")
-        await self._refresh()
+        await refresh(self.stored)
         key = self._describe(name)
         if not request.caller.settings.operator:
             del key["digests"]
@@ -121,14 +122,13 @@ class KeysApi:
 
         For operators. `labels` and `per_user` are merged in the same way.
         """
-        patch = await _body(request)
+        patch = await read_body(request)
         with as_bad_request(KeyFields):
-            # A misspelt name is a mistake even with null, or its limit would seem to have been lifted.
-            digests = KeyFields.model_validate(_without_known_nulls(patch)).digests
-        if "digests" in patch and not digests:
+            given = KeyFields.model_validate(without_known_nulls(patch, KeyFields))
+        if "digests" in patch and not given.digests:
             raise invalid("A key needs a digest. To revoke it, use DELETE.", "digests")
         with self._editor(request) as editor:
-            record = await editor.update(request.scope["path_params"]["name"], patch, digests or ())
+            record = await editor.update(request.scope["path_params"]["name"], patch, given.digests or (), given.team)
         return json_response(_stored_object(record))
 
     async def revoke(self, request: Current, name: str, source: Literal["api"] | None = None) -> Response:
@@ -146,7 +146,7 @@ class KeysApi:
 
         For operators. The caller keeps its settings, spend, tasks and stored responses.
         """
-        body, secret = await _body(request), new_key()
+        body, secret = await read_body(request), new_key()
         with as_bad_request(Rotation):
             grace = Rotation.model_validate(merged({}, body)).grace_seconds
         with self._editor(request) as editor:
@@ -154,23 +154,14 @@ class KeysApi:
         return _with_secret(record, secret)
 
     async def list_changes(self, request: Current, query: Annotated[ChangeQuery, Query()]) -> Response:
-        """List who changed which key by API, newest first.
+        """List who changed which key or team by API, newest first.
 
         For operators. For the next page, give the last `id` as `after`.
         """
         require_operator(request.caller, "manage keys")
-        with store_needed(_DOWN):
+        with store_needed(STORE_DOWN):
             found = await changes.read(self.stored.store, query.name, query.after, query.limit + 1)
-        return _listing(found, query.limit)
-
-    async def list_teams(self, request: Current) -> Response:
-        """List the teams by name, with their limits.
-
-        For operators. Teams are made and changed in the settings file.
-        """
-        require_operator(request.caller, "see teams")
-        teams = sorted(self.keyring.keys.teams.items())
-        return _listing([{"object": "team", "name": name, **team.model_dump()} for name, team in teams], len(teams))
+        return listing(found, query.limit)
 
     async def describe_caller(self, request: Current) -> Response:
         """Say whose key or token this is, and whether it is an operator's."""
@@ -186,15 +177,9 @@ class KeysApi:
         return json_response(me)
 
     @contextmanager
-    def _editor(self, request: Request) -> Iterator[Editor]:
-        request.detach()  # A client that leaves must not stop a change halfway to the log.
-        with store_needed(_DOWN):
-            yield Editor(self.keyring, self.stored, request)
-
-    async def _refresh(self) -> None:
-        """In an outage, the keys are given as this worker knows them, if it does."""
-        with store_needed(_DOWN):
-            await (self.stored.try_refresh() if self.stored.is_loaded else self.stored.refresh())
+    def _editor(self, request: Request) -> Iterator[KeyEditor]:
+        with editing(request):
+            yield KeyEditor(self.keyring, self.stored, request)
 
     def _settings(self, name: str) -> KeySettings | None:
         caller = self.keyring.find(name)
@@ -211,26 +196,9 @@ class KeysApi:
         return key_object(name, "file", settings) | {"hides_api_key": bool(record and record.settings)}
 
 
-async def _body(request: Request) -> Json:
-    require_operator(request.caller, "manage keys")
-    request.bodies = None  # Even a sealed capture must not hold a new key.
-    is_empty = request.headers.get(b"content-length", b"0") == b"0" and b"transfer-encoding" not in request.headers
-    return {} if is_empty else await request.json(MAX_VALUES)
-
-
-def _without_known_nulls(patch: Json) -> Json:
-    fields = {name: value for name, value in patch.items() if value is not None or name not in KeyFields.model_fields}
-    if isinstance(labels := fields.get("labels"), dict):
-        fields["labels"] = {name: value for name, value in labels.items() if value is not None}
-    return fields
-
-
 def _stored_object(record: KeyRecord) -> Json:
     return key_object(record.name, "api", record.settings) | {
-        "created_at": record.created_at,
-        "created_by": record.created_by,
-        "updated_at": record.revision // 10**6,
-        "updated_by": record.updated_by,
+        **authors(record),
         "old_key_expires_at": int(max(record.retiring.values())) if record.retiring else None,
     }
 
@@ -239,7 +207,3 @@ def _with_secret(record: KeyRecord, secret: str | None) -> Response:
     response = json_response(_stored_object(record) | {"key": secret})
     response.headers["cache-control"] = "no-store"
     return response
-
-
-def _listing(items: list[Json], limit: int) -> Response:
-    return json_response({"object": "list", "data": items[:limit], "has_more": len(items) > limit})

@@ -1,4 +1,4 @@
-"""What the routes for keys take and give."""
+"""What the routes for keys and teams take and give."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 from typing_extensions import TypedDict
 
 from adapters.core import Json, invalid
+from gateway.auth.record import Record
 from gateway.settings.advice import advise, steps_of
-from gateway.settings.keys import NAME_RULE, CallerName, CallerSettings, Digest
+from gateway.settings.keys import NAME_RULE, CallerName, CallerSettings, Digest, TeamSettings
 from gateway.settings.section import Section
 
 MAX_GRACE_SECONDS = 30 * 86400
@@ -29,14 +30,17 @@ class Rotation(Section, defer_build=False):
     grace_seconds: Annotated[float, Field(ge=0, le=MAX_GRACE_SECONDS, strict=True)] = 0
 
 
-class KeyObject(KeyFields):
-    object: Literal["key"]
+class Origin(BaseModel, defer_build=True):
     name: str
     source: Literal["file", "api"]
     created_at: int | None
     created_by: str | None
     updated_at: int | None
     updated_by: str | None
+
+
+class KeyObject(KeyFields, Origin):
+    object: Literal["key"]
     old_key_expires_at: int | None
     """When the last key that was rotated out stops working."""
     hides_api_key: bool
@@ -56,26 +60,34 @@ class RevokedKey(BaseModel, defer_build=True):
 
 
 class KeyChange(BaseModel, defer_build=True):
-    object: Literal["key.change"]
+    object: Literal["key.change", "team.change"]
     id: str
     at: int
     by: str
     request_id: str
     name: str
-    action: Literal["create", "update", "rotate", "revoke"]
+    action: Literal["create", "update", "rotate", "revoke", "delete"]
     changes: dict[str, Any]
     """Each field that changed, with `from` and `to`. Of digests it has only their number."""
 
 
-class TeamObject(TypedDict):
+class TeamFields(TeamSettings, defer_build=False):
+    pass
+
+
+class NewTeam(TeamFields):
+    name: CallerName
+
+
+class TeamObject(TeamFields, Origin):
+    object: Literal["team"]
+    hides_api_team: bool
+
+
+class DeletedTeam(BaseModel, defer_build=True):
     object: Literal["team"]
     name: str
-    requests_per_minute: int | None
-    tokens_per_minute: int | None
-    concurrency: int | None
-    daily_budget_usd: float | None
-    monthly_budget_usd: float | None
-    labels: dict[str, str]
+    deleted: bool
 
 
 class Me(TypedDict):
@@ -90,9 +102,27 @@ class Me(TypedDict):
 
 
 def key_object(name: str, source: str, settings: CallerSettings | None) -> Json:
-    unknown = dict.fromkeys(("created_at", "created_by", "updated_at", "updated_by", "old_key_expires_at", "hidden_by"))
+    unknown = authors(None) | {"old_key_expires_at": None, "hidden_by": None}
     fields = settings.model_dump(mode="json") if settings else {}
     return {"object": "key", "name": name, "source": source, **fields, **unknown, "hides_api_key": False}
+
+
+def authors(record: Record | None) -> Json:
+    """Who made it and last changed it, and when. The settings file does not say."""
+    return {
+        "created_at": record and record.created_at,
+        "created_by": record and record.created_by,
+        "updated_at": record and record.revision // 10**6,
+        "updated_by": record and record.updated_by,
+    }
+
+
+def without_known_nulls(patch: Json, shape: type[BaseModel]) -> Json:
+    """A misspelt name is a mistake even with null, or its limit would seem to have been lifted."""
+    fields = {name: value for name, value in patch.items() if value is not None or name not in shape.model_fields}
+    if isinstance(labels := fields.get("labels"), dict):
+        fields["labels"] = {name: value for name, value in labels.items() if value is not None}
+    return fields
 
 
 def merged(old: Json, patch: Json) -> Json:

@@ -142,7 +142,7 @@ class UsageApi:
             callers = [caller] if (caller := self.keyring.find(selection.caller)) else []
             teams = {each.settings.team: each.team for each in callers if each.settings.team and each.team}
         else:
-            callers, teams = self.keyring.callers if self.keyring.has_budgets else [], dict(self.keyring.keys.teams)
+            callers, teams = self.keyring.callers if self.keyring.has_budgets else [], dict(self.keyring.teams)
         if selection.team:
             callers = [each for each in callers if each.settings.team == selection.team]
             teams = {name: team for name, team in teams.items() if name == selection.team}

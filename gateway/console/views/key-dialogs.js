@@ -1,4 +1,4 @@
-// Making, changing, rotating and revoking a key.
+// Making, changing, rotating and revoking a key, and the same for a team.
 
 import { json, setKey } from "../shared/api.js";
 import { $, offer, onSubmit, showError } from "../shared/dom.js";
@@ -7,7 +7,7 @@ import { copy } from "../shared/saving.js";
 import { session } from "../shared/session.js";
 import { editsIn, showKey } from "./key-form.js";
 
-const pathOf = (key) => `v1/keys/${encodeURIComponent(key.name)}`;
+const pathOf = ({ object, name }) => `v1/${object}s/${encodeURIComponent(name)}`;
 
 export function closeDialogs() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
@@ -26,22 +26,30 @@ function ask(dialog, title, send) {
   dialog.showModal();
 }
 
-/** With no key, it makes one. */
-export function editKey(key, teams) {
+/** `kind` is "key" or "team", whose fields are some of a key's. With no item, it makes one. */
+function edit(kind, item) {
   const form = $("key-settings");
-  const names = new Set([...teams.map((team) => team.name), key?.team].filter(Boolean));
-  offer(form.elements.team, [["", "No team"], ...names]);
-  showKey(form, key);
-  form.elements.name.readOnly = Boolean(key);
-  form.querySelector(".primary").textContent = key ? "Save" : "Make key";
+  for (const part of form.querySelectorAll("[data-key-only]")) part.hidden = kind !== "key";
+  form.querySelector("details").open ||= kind === "team"; // Its labels are in there.
+  showKey(form, item);
+  form.elements.name.readOnly = Boolean(item);
+  form.querySelector(".primary").textContent = item ? "Save" : `Make ${kind}`;
   $("reuse-name").hidden = true;
-  const save = () => json(pathOf(key), { method: "PATCH", body: editsIn(form, key) });
-  ask($("edit-dialog"), key ? `Edit ${key.name}` : "New key", key ? save : () => create(editsIn(form)));
+  const save = () => json(pathOf(item), { method: "PATCH", body: editsIn(form, item) });
+  ask($("edit-dialog"), item ? `Edit ${item.name}` : `New ${kind}`, item ? save : () => create(kind, editsIn(form)));
 }
 
-async function create(body) {
+export function editKey(key, teams) {
+  const names = new Set([...teams.map((team) => team.name), key?.team].filter(Boolean));
+  offer($("key-settings").elements.team, [["", "No team"], ...names]);
+  edit("key", key);
+}
+
+export const editTeam = (team) => edit("team", team);
+
+async function create(kind, body) {
   try {
-    return await json("v1/keys", { body });
+    return await json(`v1/${kind}s`, { body });
   } catch (error) {
     if (error.code !== "name_was_used") throw error;
     $("reuse-name").hidden = false;
@@ -59,6 +67,10 @@ export function rotateKey(key) {
 
 export function revokeKey(key) {
   ask($("revoke-dialog"), `Revoke ${key.name}?`, () => json(pathOf(key), { method: "DELETE" }));
+}
+
+export function deleteTeam(team) {
+  ask($("delete-team-dialog"), `Delete ${team.name}?`, () => json(pathOf(team), { method: "DELETE" }));
 }
 
 function showSecret({ name, key }) {

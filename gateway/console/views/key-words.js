@@ -25,7 +25,7 @@ const CHANGES = {
   old_key_expires_at: (time) => `old key ends ${moment(time)}`,
   user_header: (name) => `users from ${name}`,
 };
-const VERBS = { create: "made", update: "changed", rotate: "rotated", revoke: "revoked" };
+const VERBS = { create: "made", update: "changed", rotate: "rotated", revoke: "revoked", delete: "deleted" };
 
 const phrases = (settings, writers) =>
   Object.entries(writers).map(([name, write]) => settings[name] != null && write(settings[name])).filter(Boolean);
@@ -35,9 +35,9 @@ export function limitsOf(settings) {
   return limits.length ? limits : ["No limits"];
 }
 
-export function describeChange({ by, action, name, changes }) {
+export function describeChange({ object, by, action, name, changes }) {
   const said = (field, value) => (value != null && (CHANGES[field]?.(value) ?? `${spelt(field)} ${value}`)) || "none";
   const edits = Object.entries(action === "update" ? changes : {}).map(([field, { from, to }]) =>
     h("p.muted", `${said(field, from)} → ${said(field, to)}`));
-  return [h("p", `${by} ${VERBS[action]} `, h("b", name)), edits];
+  return [h("p", `${by} ${VERBS[action]} `, object === "team.change" && "the team ", h("b", name)), edits];
 }

@@ -5,7 +5,7 @@ import { firstItems, json } from "../shared/api.js";
 import { $, badge, button, fill, h, paint, table } from "../shared/dom.js";
 import { session } from "../shared/session.js";
 import { count, dollars, moment, toDate } from "../shared/words.js";
-import { closeDialogs, editKey, revokeKey, rotateKey } from "./key-dialogs.js";
+import { closeDialogs, deleteTeam, editKey, editTeam, revokeKey, rotateKey } from "./key-dialogs.js";
 import { describeChange, limitsOf } from "./key-words.js";
 import { thisMonth } from "./periods.js";
 
@@ -25,7 +25,7 @@ export function reset() {
   $("keys-barred").hidden = Boolean(operator);
   $("key-lists").hidden = !operator;
   $("keys-off").hidden = Boolean(authenticated);
-  $("new-key").disabled = !authenticated;
+  $("new-key").disabled = $("new-team").disabled = !authenticated;
 }
 
 export async function refresh(signal) {
@@ -44,7 +44,7 @@ export async function refresh(signal) {
   showKeys();
   paint($("teams"), teams, () => (teams.length ? table(TEAM_COLUMNS, teams) : h("p.empty", "There are no teams yet.")));
   paint($("key-changes"), changes.data, (all) =>
-    all.length ? table(CHANGE_COLUMNS, all) : h("p.empty", "No key has been made or changed here yet."));
+    all.length ? table(CHANGE_COLUMNS, all) : h("p.empty", "No key or team has been made or changed here yet."));
   return Math.max(15, keys.length / KEYS_A_SECOND);
 }
 
@@ -62,14 +62,24 @@ const spendColumn = (field, by) => [
   ({ name, spent }) => h("a", { href: linkTo("usage", { period: thisMonth(), [field]: name, by }) }, dollars(spent)),
   "figure",
 ];
+const actionsColumn = (actions) => [
+  h("span.unseen", "Actions"),
+  (item) => (item.source === "file" ? h("span.muted", "Set in the settings file") : h("div.actions", actions(item))),
+  "controls",
+];
 const LIMITS_COLUMN = ["Limits", (item) => h("p.facts.muted", limitsOf(item).map((limit) => h("span", limit))), "limits"];
 const KEY_COLUMNS = [
   ["Key", (key) => [h("p.facts", h("b", key.name), marks(key)), key.team && h("p.muted", `in ${key.team}`)]],
   LIMITS_COLUMN,
   spendColumn("caller", "model"),
-  [h("span.unseen", "Actions"), actions, "controls"],
+  actionsColumn(keyActions),
 ];
-const TEAM_COLUMNS = [["Team", ({ name }) => h("b", name)], LIMITS_COLUMN, spendColumn("team", "caller")];
+const TEAM_COLUMNS = [
+  ["Team", (team) => h("p.facts", h("b", team.name), team.hides_api_team && badge("hides a stored team", "warn"))],
+  LIMITS_COLUMN,
+  spendColumn("team", "caller"),
+  actionsColumn(teamActions),
+];
 const CHANGE_COLUMNS = [
   ["Change", describeChange],
   ["When", ({ at }) => h("span.muted", moment(at)), "figure.wraps"],
@@ -86,15 +96,19 @@ function marks({ operator, expires, old_key_expires_at: graceEnd, hidden_by, hid
   ];
 }
 
-function actions(key) {
-  if (key.source === "file") return h("span.muted", "Set in the settings file");
-  return h(
-    "div.actions",
+function keyActions(key) {
+  return [
     button("Edit", () => editKey(key, teams), key.name),
     button("Rotate", () => rotateKey(key), key.name),
     button("Revoke", () => revokeKey(key), key.name),
-  );
+  ];
+}
+
+function teamActions(team) {
+  const subject = `the team ${team.name}`;
+  return [button("Edit", () => editTeam(team), subject), button("Delete", () => deleteTeam(team), subject)];
 }
 
 $("key-search").oninput = showKeys;
 $("new-key").onclick = () => editKey(null, teams);
+$("new-team").onclick = () => editTeam(null);
