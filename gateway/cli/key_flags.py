@@ -20,7 +20,7 @@ def _option(metavar: str | None, meaning: str, *names: str) -> Any:
 
 
 Name = Annotated[str, typer.Argument(help="The caller that the key's limits and spend belong to.")]
-Team = Annotated[str | None, _option("NAME", "A team from the settings file.")]
+Team = Annotated[str | None, _option("NAME", "A team that exists.")]
 Models = Annotated[
     list[str] | None, _option("NAME", "A model that it may call, with * as a wildcard. Repeatable.", "--model")
 ]

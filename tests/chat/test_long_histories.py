@@ -116,7 +116,7 @@ def test_a_message_that_goes_on_counts_every_call(gateway, vertex, stream):
 
 
 def test_a_continuation_keeps_its_prompt_when_another_choice_fetches_media(serve, vertex):
-    async def inline(wanted, hold):
+    async def inline(wanted, *_):
         for media in wanted:
             media.mime_type, media.data, media.url = "image/png", PNG, None
 
