@@ -3,7 +3,7 @@
 
 project: my-project
 locations: [global, us, eu] # In order of preference. No request goes anywhere else.
-labels: {service: vertex-gateway} # Billing labels, on Gemini requests.
+labels: {service: vertex-gateway} # Billing labels, for Gemini, Claude and rerank.
 
 models: # Changes here and to prices apply without a restart.
   gpt-4o: gemini-3.8-flash # Existing code runs as it is.
