@@ -109,12 +109,23 @@ class Blobs:
         """Moves the time of its deletion."""
         return Index(DUE, blob.name, expires_at, None)
 
-    def seal(self, blob_key: str, data: bytes) -> bytes:
-        """For a small value that is kept in the store."""
-        return encrypt(self._keys.cipher(blob_key, "values"), data)
+    async def write_key(self, expires_at: float) -> Blob:
+        """A new key for `seal`. It is kept as a blob, so that the store alone cannot open what it seals."""
 
-    def unseal(self, blob_key: str, sealed: bytes) -> bytes:
-        return decrypt(self._keys.cipher(blob_key, "values"), sealed)
+        async def key() -> AsyncIterator[bytes]:
+            yield self._keys.new().encode()
+
+        return await self.write(key(), expires_at)
+
+    async def read_key(self, blob: Blob) -> str:
+        return b"".join([piece async for piece in self.read(blob)]).decode()
+
+    def seal(self, key: str, data: bytes) -> bytes:
+        """For a small value that is kept in the store."""
+        return encrypt(self._keys.cipher(key, "values"), data)
+
+    def unseal(self, key: str, sealed: bytes) -> bytes:
+        return decrypt(self._keys.cipher(key, "values"), sealed)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

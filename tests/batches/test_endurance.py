@@ -11,7 +11,7 @@ import pytest
 
 from gateway.apis.batches import demand, driver, results, window
 from tests.support.batches import client_for, line, lines
-from tests.support.servers import CLAUDE, GEMINI, wait_until
+from tests.support.servers import CLAUDE, GEMINI, gateway_in_thread, settings_file, wait_until
 from tests.support.tasks import QUICK, named_keys
 
 
@@ -242,6 +242,18 @@ def test_a_batch_whose_file_is_lost_fails_with_what_it_has(serve, vertex, tmp_pa
     ended = client.ended(made)
     assert (ended.status, ended.errors.data[0].code, ended.error_file_id) == ("failed", "file_lost", None)
     assert "id-0" in client.sdk.files.content(ended.output_file_id).text
+
+
+def test_the_store_alone_cannot_open_a_running_batchs_results(serve, vertex, tmp_path):
+    settings = {"store": f"sqlite:///{tmp_path}/store.db", "files": {"url": str(tmp_path / "files")}}
+    vertex.script({"contains": "<1>", "status": 503, "times": None})
+    with gateway_in_thread(settings_file(tmp_path, vertex.url, settings | {"tasks": QUICK})) as first:
+        made = (client := client_for(first)).start(lines(2))
+        client.when(made, lambda now: now.request_counts.completed)
+    for folder in filter(lambda each: each.is_dir(), (tmp_path / "files").iterdir()):
+        shutil.rmtree(folder)
+    ended = client_for(serve(**settings)).ended(made)
+    assert (ended.status, ended.errors.data[0].code, ended.output_file_id) == ("failed", "file_lost", None)
 
 
 def test_its_create_and_its_lines_are_in_the_history_under_its_id(client, gateway):

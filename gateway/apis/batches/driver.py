@@ -64,7 +64,7 @@ class BatchDriver:
         if batch.outcome is None:
             decide(batch, ("cancelled" if batch.cancelling_at else "expired") if batch.unanswered else "completed")
         try:
-            await self._take_over(batch, results)
+            await self._take_over(batch)
             await end(self._batches, batch, results)
         except ApiError as obstacle:
             batch.waiting_for = code_of(obstacle)
@@ -87,10 +87,9 @@ class BatchDriver:
         turn = poll * rivals / LOOKS_PER_POLL * random.uniform(0.5, 1.5)
         return max(POLLS_PER_PAUSE * poll, min(turn, batch.expires_at - time.time()))
 
-    async def _take_over(self, batch: Batch, results: Results) -> None:
+    async def _take_over(self, batch: Batch) -> None:
         batch.runner = os.urandom(8).hex()
         await self._batches.records.save(batch)
-        await results.load()
 
     async def _run(self, batch: Batch, results: Results) -> None:
         """Raises whatever stops it early."""
@@ -103,7 +102,9 @@ class BatchDriver:
         self._runs_of[caller.name] += 1
         try:
             batch.waiting_for = None
-            await self._take_over(batch, results)
+            await self._take_over(batch)
+            await results.prepare()
+            await results.load()
             if results.is_spool_full:
                 await results.empty_spool()
             await run.run()

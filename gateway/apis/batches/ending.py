@@ -77,6 +77,7 @@ async def _errors(batches: Batches, batch: Batch, results: Results) -> AsyncGene
         return
     code, message = _REASONS.get(batch.outcome or "") or (batch.errors[0]["code"], batch.errors[0]["message"])
     why = ApiError(429, message, code)
+    await results.load()
     with Line.reader(batches, batch) as reader:
         async with aclosing(lines_left(batches.files.blobs, batch, results.is_done)) as lines:
             async for position, raw in lines:

@@ -78,6 +78,7 @@ class Batch:
     runner: str = ""
     """The run that last took it. Changing this makes every write of an earlier one conflict."""
     totals: Totals = field(default_factory=Totals)
+    spool_key: Blob | None = None
     spooled: int = 0
     """The groups of results that are in the store, and not yet in a blob."""
     spooled_bytes: int = 0
@@ -235,5 +236,5 @@ def _decode(raw: bytes) -> Batch:
     if int(version) != FORMAT:
         raise ApiError(503, "This batch was stored by a newer version of the gateway.", "unknown_batch_format")
     fields = orjson.loads(written)
-    fields |= {"input": fields["input"] and Blob(**fields["input"]), "totals": Totals(**fields["totals"])}
-    return Batch(**fields, _stored=raw)
+    blobs = {name: fields[name] and Blob(**fields[name]) for name in ("input", "spool_key")}
+    return Batch(**fields | blobs | {"totals": Totals(**fields["totals"])}, _stored=raw)

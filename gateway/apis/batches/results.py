@@ -38,8 +38,8 @@ class _Group(NamedTuple):
 
 class Results:
     def __init__(self, records: BatchRecords, blobs: Blobs, batch: Batch) -> None:
-        assert batch.input
-        self._records, self._blobs, self._batch, self._secret = records, blobs, batch, batch.input.key
+        self._records, self._blobs, self._batch = records, blobs, batch
+        self._key = ""
         self._done_key = f"batch-done:{batch.id}"
         self.is_done = bytearray(batch.lines)
         """By position."""
@@ -53,6 +53,14 @@ class Results:
             self.is_done = bytearray(zlib.decompress(stored))
         for group in await self._spool():
             self._mark(group.positions)
+
+    async def prepare(self) -> None:
+        """Before the first `add`, so that no result then waits for the place for files."""
+        batch = self._batch
+        if batch.spool_key is None:
+            batch.spool_key = await self._blobs.write_key(batch.kept_until)
+            await self._records.save(batch)
+        await self._read_key()
 
     async def add(self, results: list[Result]) -> None:
         batch, totals = self._batch, self._batch.totals
@@ -70,7 +78,7 @@ class Results:
             with suppress(ApiError):  # They are paid for, so the store takes them if the place for files does not.
                 return await self.empty_spool(group)
         header = orjson.dumps([group.positions, len(group.succeeded)], option=orjson.OPT_APPEND_NEWLINE)
-        sealed = self._blobs.seal(self._secret, b"".join([header, group.succeeded, group.failed]))
+        sealed = self._blobs.seal(self._key, b"".join([header, group.succeeded, group.failed]))
         put = Put(self._spool_key(batch.spooled), sealed, batch.ttl())
         batch.spooled, batch.spooled_bytes = batch.spooled + 1, batch.spooled_bytes + len(sealed)
         return await self._records.save(batch, put)
@@ -98,15 +106,20 @@ class Results:
 
     async def erasure(self, now: float) -> list[Operation]:
         """Operations that remove them all, and have the blobs swept."""
-        parts = [*await self._parts(True), *await self._parts(False)]
+        parts = [*await self._parts(True), *await self._parts(False), *filter(None, [self._batch.spool_key])]
         spool = map(self._spool_key, range(self._batch.spooled))
         keys = [self._done_key, self._parts_key(True), self._parts_key(False), *spool]
         return [*map(Delete, keys), *(self._blobs.expiry(part, now) for part in parts)]
 
+    async def _read_key(self) -> str:
+        assert self._batch.spool_key
+        self._key = self._key or await self._blobs.read_key(self._batch.spool_key)
+        return self._key
+
     async def _spool(self) -> list[_Group]:
         groups = []
         for sealed in await self._records.batch(*(Get(self._spool_key(each)) for each in range(self._batch.spooled))):
-            header, _, lines = self._blobs.unseal(self._secret, sealed or b"").partition(b"\n")
+            header, _, lines = self._blobs.unseal(await self._read_key(), sealed or b"").partition(b"\n")
             positions, size = orjson.loads(header)
             groups.append(_Group(positions, lines[:size], lines[size:]))
         return groups
