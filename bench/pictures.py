@@ -11,9 +11,11 @@ import random
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
+import psutil
 import uvloop
 from PIL import Image
 
@@ -96,6 +98,7 @@ async def measure(gateway: Server, calls: list[Call]) -> Result:
     probe, waits, stalls = Probe("", b"", {b"ok": 1}), [], []
     assert all(call.wire for call in calls)  # Made now, so that the probe is not kept waiting.
     gateway.forget_peak()
+    with_children = 0.0
     async with connected(gateway.port, len(calls) + 1) as (prober, *senders):
         started, sending = time.perf_counter(), asyncio.gather(*map(Connection.send, senders, calls))
         while not sending.done():
@@ -104,11 +107,13 @@ async def measure(gateway: Server, calls: list[Call]) -> Result:
             await prober.ask(probe)
             stalls.append(gateway.cpu_seconds() - used)
             waits.append(time.perf_counter() - asked)
+            with suppress(psutil.Error):  # A child has just ended.
+                with_children = max(with_children, gateway.memory_mb())
         seconds, served = time.perf_counter() - started, 0
         for sender, call in zip(senders, calls, strict=True):
             if len(calls) == 1 or OVERLOADED.encode() not in sender.last_reply[1][:1000]:
                 served += bool(sender.right_reply(call))
-    return Result(1000 * max(stalls), 1000 * max(waits), seconds, served, gateway.peak_memory_mb())
+    return Result(1000 * max(stalls), 1000 * max(waits), seconds, served, max(with_children, gateway.peak_memory_mb()))
 
 
 async def run(options: argparse.Namespace) -> bool:

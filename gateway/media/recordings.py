@@ -6,10 +6,7 @@ and it can be stopped at any moment.
 
 import asyncio
 import logging
-import os
 import signal
-import subprocess
-import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
@@ -21,6 +18,7 @@ from weakref import WeakValueDictionary
 from adapters.audio.timeline import Span
 from adapters.core import ApiError, Json, invalid, loads, write_text
 from gateway.context import Hold
+from gateway.media.children import start_child
 
 MAX_SECONDS = 4 * 3600
 PIECE_BYTES = 14_500_000
@@ -96,15 +94,7 @@ class _Process:
     """Its reads and writes block, so they are for a thread."""
 
     def __init__(self, order: Json) -> None:
-        # It gets none of the gateway's secrets, and not the Ctrl-C that asks the gateway to drain.
-        environment = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
-        self._process = subprocess.Popen(
-            [sys.executable, "-S", "-P", _PROGRAM, write_text(order)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,
-        )
+        self._process = start_child(_PROGRAM, write_text(order))
         self._input, self._output = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
         self.kill = self._process.kill
 

@@ -1,10 +1,13 @@
-"""Work on images that must not hold up the event loop: pixels in threads, and base64 in turns."""
+"""Work on images that must not hold up the event loop: pixels in a thread or a process, and base64 in turns."""
 
 import asyncio
 import binascii
 import io
+import pickle
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from adapters.images.codec import BadImage, Picture
@@ -12,15 +15,18 @@ from adapters.images.reply import Parts, pieces_of
 from adapters.interactions.blobs import base64_digits
 from gateway.context import RequestContext
 from gateway.guard.load import Load
+from gateway.media.children import start_child
 
 RESERVED_BYTES = 64 * 2**20
 """Pages take no memory until they are written. A buffer that grew would be copied on the event loop."""
+LARGE_WORK = 64 * 2**20
+"""About five megapixels. Anything less is done before a process would have started."""
 
 
 class CodecQueue:
     """Converts one image at a time, and callers take turns.
 
-    A 4K image takes 150 MB, and Pillow keeps the GIL for 40 ms to copy it for WebP. A second thread would double both.
+    A 4K image takes 150 MB. Pillow would also keep the GIL for up to 0.2 s to copy it, so that gets a process.
     """
 
     def __init__(self, load: Load) -> None:
@@ -38,9 +44,24 @@ class CodecQueue:
         async with self._queues.setdefault(context.caller.name, asyncio.Lock()), self._free:
             self._load.hold(context, size)
             try:
-                return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+                placed = partial(_in_process, work) if size > LARGE_WORK else work
+                return await asyncio.get_running_loop().run_in_executor(self._thread, placed)
             finally:
                 self._load.count(context, -size)
+
+
+def _in_process(work: Callable[[], Picture]) -> Picture:
+    with start_child(Path(__file__).with_name("converter.py")) as child:
+        assert child.stdin and child.stdout
+        try:
+            with child.stdin:
+                pickle.dump(work, child.stdin)
+            outcome: Picture | BadImage = pickle.load(child.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):  # It has crashed, or was killed for its memory.
+            raise BadImage("an image that the gateway failed to convert") from None
+    if isinstance(outcome, BadImage):
+        raise outcome
+    return outcome
 
 
 class Base64Decoder:
