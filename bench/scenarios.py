@@ -77,8 +77,8 @@ def _scenarios() -> dict[str, Scenario]:
         every[f"events/{front}/{provider}"] = Scenario(front, provider, True, shape=Shape(200, 0.005), connections=4)
     for provider in MODELS:
         every[f"tool-call/{provider}"] = Scenario(provider=provider, size=1, shape=Shape(call=True))
-    for provider in ("gemini", "claude"):
-        every[f"image/{provider}"] = Scenario(provider=provider, image_mb=20, connections=1, alone=True)
+    for provider, megabytes in (("gemini", 20), ("claude", 10)):
+        every[f"image/{provider}"] = Scenario(provider=provider, image_mb=megabytes, connections=1, alone=True)
     for size in ("small", "usual"):
         every[f"stored/{size}"] = Scenario("responses", size=SIZES[size], stored=True, alone=True)
     every["limits/sqlite"] = Scenario(limited="sqlite", alone=True)

@@ -1,5 +1,6 @@
 """Mixed requests with disconnects and faults, watching memory, sockets and asyncio tasks."""
 
+import asyncio
 import random
 import time
 from dataclasses import dataclass, replace
@@ -33,6 +34,7 @@ async def soak(trial: Trial) -> None:
     # A stream that never ends by itself stays open upstream unless the gateway notices that its client has left.
     await trial.script({"contains": LEAVING, "stall_after": 4}, *FAULTS)
     async with trial.gateway(**SETTINGS) as (server, client):
+        await asyncio.sleep(2)  # Some of its own tasks start only after the first second.
         before, readings, outcomes = await _read(server, client), [], Outcomes()
         started = time.monotonic()
         async with session() as http:
