@@ -6,16 +6,21 @@ import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import redis
 
 from tests.responses.client import create, text_of
 from tests.support import tasks
+from tests.support.batches import client_for
 from tests.support.loops import step
 from tests.support.servers import OPEN
 
 RELEASES = sorted(file.parent for file in Path(__file__).with_name("releases").glob("*/sqlite.sql"))
+only_the_first = pytest.mark.parametrize("release", RELEASES[:1], ids=lambda release: release.name)
+"""Its records have no owner."""
+after_the_first = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
 HOUR, DAY = 3600, 86400
 CLOCK = "import time\nreal = time.time\ntime.time = lambda: real() + {}\n"
 
@@ -78,6 +83,10 @@ def upgrade(release, seen, dump, store_url, spawn, tmp_path):
     def upgrade(seconds, **settings):
         now = seen["time"] + seconds
         dump.load(release, now)
+        for name, data in seen.get("files", {}).items():
+            (file := tmp_path / "files" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(base64.b64decode(data))
+        settings["files"] = {"url": str(tmp_path / "files")}
         (tmp_path / "sitecustomize.py").write_text(CLOCK.format(now - time.time()))
         gateway = spawn(env={"PYTHONPATH": str(tmp_path)}, store=store_url, **seen["settings"] | settings)
         gateway.http.headers["x-api-key"] = "ada"
@@ -86,11 +95,17 @@ def upgrade(release, seen, dump, store_url, spawn, tmp_path):
     return upgrade
 
 
+def last_sent(vertex):
+    """Apart from the polls of a task and the line of a batch, which go on by themselves."""
+    bodies = [each["body"] for each in vertex.requests() if each["method"] == "POST"]
+    return [body for body in bodies if "Late <" not in str(body)][-1]
+
+
 def continue_and_check(gateway, vertex, conversation):
     """Gives the conversation with one more turn."""
     turns, responses = conversation["turns"], conversation["responses"]
     response = create(gateway, model=OPEN, input="More", previous_response_id=responses[-1]["id"])
-    sent = next(each["body"] for each in reversed(vertex.requests()) if each["method"] == "POST")
+    sent = last_sent(vertex)
     history = [text for turn, each in zip(turns, responses, strict=True) for text in (turn, text_of(each))]
     assert [message["content"] for message in sent["messages"]] == [*history, "More"]
     assert response["store"] is True
@@ -110,8 +125,7 @@ def test_thinking_and_conversations(upgrade, seen, vertex, seconds):
     gateway = upgrade(seconds)
     for turn in seen["thinking"]:
         step(gateway.openai("ada"), turn["model"], list(turn["messages"]))
-        sent = next(each for each in reversed(vertex.requests()) if each["method"] == "POST")
-        assert turn["signature"] in json.dumps(sent["body"])
+        assert turn["signature"] in json.dumps(last_sent(vertex))
     for conversation in seen["conversations"]:
         for response in conversation["responses"]:
             assert gateway.http.get(f"/v1/responses/{response['id']}").json() == response
@@ -120,8 +134,10 @@ def test_thinking_and_conversations(upgrade, seen, vertex, seconds):
         assert [gateway.http.delete(first).status_code for _ in range(2)] == [200, 404]
 
 
-def test_tasks_and_usage(upgrade, seen, vertex):
+def test_tasks_and_usage(upgrade, release, seen, vertex):
     gateway, known = upgrade(0, tasks={"poll_seconds": 0.02}), seen["tasks"]
+    for name in ("failed", "refused") if release != RELEASES[0] else ():
+        known[name]["error"]["message"] = ANY  # Only the first release stored Vertex's messages.
     day = seen["usage"]["data"][0]["day"]
     assert gateway.http.get("/v1/usage", params={"from": day}).json() == seen["usage"]
     assert tasks.listed(gateway) == list(known.values())[::-1]
@@ -153,6 +169,20 @@ def test_the_running_task_is_finished_unasked_and_charged_once(upgrade, seen, ve
         assert tasks.used(gateway, column) == sum(row[column] for row in seen["usage"]["data"]) + more
 
 
+@after_the_first
+def test_keys_teams_history_files_and_batches(upgrade, seen, vertex):
+    gateway, known, as_boss = upgrade(HOUR, tasks={"poll_seconds": 0.02}), seen["company"], {"x-api-key": "boss"}
+    assert gateway.http.get("/v1/teams", headers=as_boss).json()["data"] == [known["team"]]
+    assert gateway.http.get(f"/v1/requests/{known['record']['request_id']}", headers=as_boss).json() == known["record"]
+    client = client_for(gateway, known["key"])
+    assert client.sdk.batches.retrieve(known["ended"]["id"]).to_dict() == known["ended"]
+    assert client.sdk.files.content(known["ended"]["output_file_id"]).text == known["output"]
+    output, errors = client.results(client.sdk.batches.retrieve(known["running"]))
+    assert (set(output), errors) == ({"id-0", "id-1"}, {})
+    assert sum("Late" in str(each["body"]) for each in vertex.requests()) == 1
+
+
+@only_the_first
 def test_old_records_make_room_for_new_ones(upgrade, seen, dump, vertex):
     cap = 30_000
     gateway = upgrade(0, responses={"store_mb": cap / 2**20})
@@ -166,6 +196,7 @@ def test_old_records_make_room_for_new_ones(upgrade, seen, dump, vertex):
     assert (states[-1][0], states[-1][-1]) == (404, 200)
 
 
+@only_the_first
 def test_an_old_conversation_that_is_continued_keeps_its_history_when_old_records_go(upgrade, seen, vertex):
     gateway = upgrade(0, responses={"store_mb": 0.025}, keys=tasks.named_keys(ada={}, bob={}))
     continued = seen["conversations"][0]
@@ -176,6 +207,7 @@ def test_an_old_conversation_that_is_continued_keeps_its_history_when_old_record
     continue_and_check(gateway, vertex, continued)
 
 
+@only_the_first
 def test_old_records_expire_and_leave_nothing(upgrade, seen, dump):
     gateway = upgrade(31 * DAY)
     before = sealed(dump)

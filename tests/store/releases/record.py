@@ -15,12 +15,13 @@ import httpx
 from gateway import emulator
 from tests.responses.client import create, user
 from tests.support import tasks
+from tests.support.batches import client_for, lines
 from tests.support.emulator import EmulatorControl
 from tests.support.loops import step
 from tests.support.redis import RedisServer
-from tests.support.servers import CLAUDE, GEMINI, OPEN, gateway_process, serving, settings_file
+from tests.support.servers import CLAUDE, GEMINI, OPEN, gateway_process, serving, settings_file, wait_until
 
-SETTINGS = {"keys": tasks.named_keys(ada={"monthly_budget_usd": 100})}
+SETTINGS = {"keys": tasks.named_keys(ada={"monthly_budget_usd": 100}, boss={"operator": True})}
 
 
 def thinking(gateway, vertex, model):
@@ -59,6 +60,26 @@ def use(gateway, vertex):
     return seen
 
 
+def use_as_a_company(gateway, vertex):
+    """Gives what an operator and a key that it made were told. One batch is left running."""
+    as_boss = {"x-api-key": "boss"}
+    seen = {"team": gateway.http.post("/v1/teams", json={"name": "ops", "daily_budget_usd": 5}, headers=as_boss).json()}
+    key = gateway.http.post("/v1/keys", json={"name": "eve", "team": "ops"}, headers=as_boss).json()["key"]
+    client = client_for(gateway, key)
+    vertex.script({"contains": "Late <1>", "status": 503, "times": None})
+    ended = client.ended(client.start(lines(2)))
+    running = client.when(client.start(lines(2, "Late")), lambda now: now.request_counts.completed)
+    output = client.sdk.files.content(ended.output_file_id).text
+    path = f"/v1/requests/{json.loads(output.splitlines()[0])['response']['request_id']}"
+    record = wait_until(lambda: (reply := gateway.http.get(path, headers=as_boss)).is_success and reply.json())
+    return seen | {"key": key, "ended": ended.to_dict(), "output": output, "running": running.id, "record": record}
+
+
+def dump_files(folder):
+    found = filter(Path.is_file, folder.rglob("*"))
+    return {str(each.relative_to(folder)): base64.b64encode(each.read_bytes()).decode() for each in found}
+
+
 def interactions(vertex):
     """How each ended at Vertex, by its path."""
     time.sleep(3)
@@ -68,9 +89,14 @@ def interactions(vertex):
 
 def record(folder, vertex, store):
     vertex.reset()
-    file = settings_file(folder, vertex.url, SETTINGS | {"store": store, "tasks": {"poll_seconds": 60}})
-    with gateway_process(file) as gateway:
-        seen = use(gateway, vertex)
+    files = folder / f"files-{store.partition(':')[0]}"
+    settings = SETTINGS | {"store": store, "files": {"url": str(files)}}
+    with gateway_process(settings_file(folder, vertex.url, settings | {"tasks": {"poll_seconds": 0.05}})) as gateway:
+        company = use_as_a_company(gateway, vertex)
+        gateway.process.kill()  # Its lease keeps the next one from the batch.
+    with gateway_process(settings_file(folder, vertex.url, settings | {"tasks": {"poll_seconds": 60}})) as gateway:
+        seen = use(gateway, vertex) | {"company": company}
+    seen["files"] = dump_files(files)
     return {"time": time.time(), "settings": SETTINGS, **seen, "interactions": interactions(vertex)}
 
 
@@ -87,7 +113,7 @@ def dump_redis(client):
         entry = {"key": key.decode(), "expires_ms": client.pexpiretime(key)}
         match client.type(key):
             case b"hash":
-                entry["hash"] = {field.decode(): int(count) for field, count in client.hgetall(key).items()}
+                entry["hash"] = {field.decode(): value.decode() for field, value in client.hgetall(key).items()}
             case b"zset":
                 entry["zset"] = {name.decode(): score for name, score in client.zrange(key, 0, -1, withscores=True)}
             case _ if (value := client.get(key)).isascii():
