@@ -6,7 +6,7 @@ name: vertex-gateway
 
 x-gateway: &gateway
   build: .
-  image: vertex-gateway:0.1.0
+  image: vertex-gateway:0.2.0
   ports: ["127.0.0.1:8080:8080"]
   read_only: true
   cap_drop: [ALL]

@@ -47,7 +47,7 @@ spec:
             matchLabels: {app: vertex-gateway}
       containers:
         - name: vertex-gateway
-          image: vertex-gateway:0.1.0
+          image: vertex-gateway:0.2.0
           args: [serve, --host, 0.0.0.0, --config, /etc/vertex-gateway/settings.yaml]
           env:
             - {name: GATEWAY_OPS_PORT, value: "9464"}

@@ -36,7 +36,7 @@ spec:
       terminationGracePeriodSeconds: 65
       initContainers:
         - name: vertex-gateway
-          image: vertex-gateway:0.1.0
+          image: vertex-gateway:0.2.0
           restartPolicy: Always
           args: [serve, --config, /etc/vertex-gateway/settings.yaml]
           env:
