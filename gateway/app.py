@@ -90,7 +90,7 @@ def create_operations_app(services: Services) -> Application:
 def _endpoints(services: Services, tasks: Tasks) -> list[Endpoint]:
     """Those of every API but the batches, which are built on them."""
     settings, router, pipeline = services.settings, services.router, services.pipeline
-    fronts, media = conversation_apis(services), media_endpoints(services)
+    fronts, others = conversation_apis(services), other_model_endpoints(services)
     apis = (  # Paths with parameters are tried in order, so the busiest come first.
         *fronts.values(),
         NativeApi(router, pipeline, settings.labels, settings.embedding_concurrency),
@@ -102,18 +102,19 @@ def _endpoints(services: Services, tasks: Tasks) -> list[Endpoint]:
         RequestsApi(services.history, services.captures, services.keyring),
         CapacityApi(router, services.lanes),
         KeysApi(services.keyring, services.stored_keys),
-        ExplainApi(services.driver, fronts, media),
+        ExplainApi(services.driver, fronts, others),
         _health_api(services),
         ConsoleApi(),
     )
-    return [*(each for api in apis for each in api.endpoints()), *media]
+    return [*(each for api in apis for each in api.endpoints()), *others]
 
 
 def _health_api(services: Services) -> HealthApi:
     return HealthApi(services.load, services.metrics, services.ledger, services.keyring)
 
 
-def media_endpoints(services: Services) -> list[Endpoint]:
+def other_model_endpoints(services: Services) -> list[Endpoint]:
+    """Those that call a model with no conversation."""
     parts = services.router, services.pipeline, services.settings.labels
     embeddings = EmbeddingsApi(services.router, services.pipeline, services.settings.embedding_concurrency)
     apis = embeddings, ImagesApi(*parts), SpeechApi(*parts), TranscriptionsApi(*parts), RerankApi(*parts)

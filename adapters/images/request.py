@@ -5,7 +5,7 @@ from typing import cast
 
 from adapters.core import Conversation, Json, flatten, invalid, protection, unsupported, validate
 from adapters.core.conversation import Effort, Media, Message, Text
-from adapters.core.limits import check_fields
+from adapters.core.form_fields import structured
 from adapters.core.media import from_file_id, from_url
 from adapters.core.parsing import Embedded
 from adapters.core.upload import Upload
@@ -19,7 +19,6 @@ DEFAULT_MODEL = "gemini-3.1-flash-image"
 MAX_SOURCES = 14
 BEST_COMPRESSION = 100
 _KNOWN = frozenset({*EditRequest.__annotations__, "image"})
-_STRUCTURED = ("google", "extra_body", "labels", "images", *protection.GEMINI_OPTIONS, "safetySettings")
 _MAY_BE_AUTO = ("size", "quality", "background", "moderation")
 _EFFORTS: dict[str, Effort] = {"low": "minimal", "medium": "medium", "high": "high"}
 _REFUSED = {
@@ -57,19 +56,8 @@ class ImageJob:
 
 def plain_fields(fields: Json) -> Json:
     """A form's or a JSON body's, in one spelling. What is empty or `auto` is left to the alias's defaults."""
-    check_fields(fields)
-    body, embedded = {}, Embedded()
-    for name, value in fields.items():
-        if "[" in name:  # Passed over as unknown, a safety setting would be dropped.
-            outer = name.partition("[")[0]
-            raise unsupported(f"A form cannot nest fields this deeply. Send '{outer}' as JSON text.", outer)
-        if name in _STRUCTURED and type(value) is str and value:
-            try:
-                value = embedded.loads(value.encode())
-            except ValueError:
-                raise invalid(f"Invalid '{name}': it is not JSON.", name, "invalid_value") from None
-        if value not in (None, "") and not (name in _MAY_BE_AUTO and value == "auto"):
-            body[name] = value
+    given = structured(fields, ["images"])
+    body = {name: value for name, value in given.items() if not (name in _MAY_BE_AUTO and value == "auto")}
     return protection.under_google(flatten(body))
 
 

@@ -77,7 +77,7 @@ def _read(name: str) -> Json:
 
 async def _explain(body: Json, api: str | None, source: Source) -> Json:
     from gateway.apis.explain.routes import ExplainApi
-    from gateway.app import conversation_apis, media_endpoints
+    from gateway.app import conversation_apis, other_model_endpoints
     from gateway.auth.callers import LOCAL
     from gateway.context import RequestContext
     from gateway.services import private_services
@@ -88,7 +88,7 @@ async def _explain(body: Json, api: str | None, source: Source) -> Json:
         source.with_flags({"access_token": "none"}), Credentials("none", "PROJECT")
     ) as services:
         try:
-            explainer = ExplainApi(services.driver, conversation_apis(services), media_endpoints(services))
+            explainer = ExplainApi(services.driver, conversation_apis(services), other_model_endpoints(services))
             explanation = await explainer.explain(context, body, api)
         except ApiError as error:
             if error.code not in ("previous_response_not_found", "not_found"):

@@ -18,7 +18,6 @@ from gateway.context import RequestContext
 from gateway.guard.headers import vetted_headers
 from gateway.media.recordings import Piece
 from gateway.pipeline import Call, RelayedAttempt
-from gateway.pipeline.bill import WithAudio
 from gateway.routing.router import Route, Router, model_name
 from gateway.vertex import Outbound, Target
 
@@ -33,10 +32,6 @@ def resolve(router: Router, context: RequestContext, body: Json, purpose: Purpos
     is_for_chat = isinstance(route.defaults.get("response_format"), dict)  # An alias may serve both.
     body = with_defaults(body, route.defaults | {"response_format": None} if is_for_chat else route.defaults)
     return body, router.within(route, body)
-
-
-class AudioAttempt(RelayedAttempt, WithAudio):
-    pass
 
 
 @dataclass
@@ -61,7 +56,7 @@ class AudioCall(Call[bytes]):
         request = encode(plan)
         request.body.setdefault("generationConfig", {}).update(self.config)
         outbound = Outbound(target.url(request.version, request.resource), request.body, vetted_headers(self.context))
-        attempt = AudioAttempt(outbound, self.new_meter(), conversation.stream)
+        attempt = RelayedAttempt(outbound, self.new_meter(), conversation.stream)
         attempt.adjustments, attempt.audio_seconds = plan.adjustments, self.audio_seconds
         return attempt
 

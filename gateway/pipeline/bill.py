@@ -30,12 +30,6 @@ class Stopwatch:
         return time.monotonic() - self.started if self.started else 0
 
 
-class WithAudio:
-    """For an attempt that can say how long its audio is, which its body does not show."""
-
-    audio_seconds: float | None = None
-
-
 class Bill:
     hold: Hold | None = None
     counted = 0
@@ -54,8 +48,7 @@ class Bill:
         self.context, self.target, self.written = context, target, written
         self.attempt, self._prices, outbound = attempt, prices, attempt.outbound
         self.size = len(outbound.content)
-        audio_seconds = attempt.audio_seconds if isinstance(attempt, WithAudio) else None
-        self._forecast = Forecast(outbound.outline, self.size, target.model.profile, audio_seconds)
+        self._forecast = Forecast(outbound.outline, self.size, target.model.profile, attempt.audio_seconds)
         self.at_vertex = Stopwatch()
         self._tier = outbound.headers.get(TIER_HEADER)
         is_dedicated = outbound.headers.get(TYPE_HEADER) == "dedicated"

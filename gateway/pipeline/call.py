@@ -44,6 +44,8 @@ class Attempt(ABC, Generic[Output]):
     adjustments: Adjustments | None = None
     guarantees: Guarantees | None = None
     is_billed = True
+    audio_seconds: float | None = None
+    """The length of the audio that it sends, which its body does not show."""
 
     @abstractmethod
     def read(self, reply: Reply) -> AsyncGenerator[Output]:
