@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.servers import wait_until
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 HTML = """<img src=x onerror="document.title='hit'"><script>document.title='hit'</script><b id="hit">&amp;</b>"""
@@ -43,6 +45,11 @@ def hold(page, pattern):
     return held
 
 
+def box_of(locator):
+    """A live view may replace the element while it is measured, and it then has none."""
+    return wait_until(locator.bounding_box)
+
+
 def assert_fits(page, *in_sight):
     """At both widths and in both themes, nothing runs off the side, and these can be seen whole."""
     colours = set()
@@ -51,7 +58,7 @@ def assert_fits(page, *in_sight):
         page.emulate_media(color_scheme=scheme)
         assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
         for each in in_sight:
-            box = page.locator(each).first.bounding_box()
+            box = box_of(page.locator(each).first)
             assert 0 <= box["x"] < box["x"] + box["width"] <= size["width"], each
         colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(colours) == 2

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.console.support import HTML, TIME, assert_fits, expect, hold, press, refresh, saved, sign_in
+from tests.console.support import HTML, TIME, assert_fits, box_of, expect, hold, press, refresh, saved, sign_in
 from tests.spend.support import USER_HEADER, key, keys, usage, user
 from tests.support.servers import CLAUDE, GEMINI, gateway_process, wait_until
 from tests.support.tasks import start
@@ -33,7 +33,7 @@ def test_the_chart_shows_the_ledger(visit, serve):
     page = visit(served, "/ui#usage")
     expect(page.locator(".tiles dd").first).to_have_text("4")
     expect(page.locator("#report")).to_contain_text("whose price is unknown: 1")
-    claude, gemini = (bar.bounding_box()["height"] for bar in page.locator(".chart").first.locator(".day > div").all())
+    claude, gemini = (box_of(bar)["height"] for bar in page.locator(".chart").first.locator(".day > div").all())
     assert claude / gemini == pytest.approx(rows[CLAUDE]["cost"] / rows[GEMINI]["cost"], rel=0.02)
     assert page.locator(".chart").last.locator(".day > div").count() == 3
     expect(page.locator("tbody").first.locator("tr").last).to_contain_text("unknown")
@@ -165,7 +165,7 @@ def test_a_request_is_found_and_its_attempts_are_on_a_timeline(visit, company, v
         expect(page.locator(".request[open] li")).to_contain_text(["Vertex overloaded", "a fallback"])
     page.reload()
     expect(page.locator(".calling")).to_have_count(2)
-    failed, answered = (bar.bounding_box() for bar in page.locator(".calling").all())
+    failed, answered = (box_of(bar) for bar in page.locator(".calling").all())
     first, second = company.http.get(f"/v1/requests/{known}", headers=key("boss")).json()["attempt_details"]
     assert failed["width"] / answered["width"] == pytest.approx(first["duration_ms"] / second["duration_ms"], rel=0.05)
     assert answered["x"] >= failed["x"] + failed["width"] - 1
