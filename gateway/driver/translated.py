@@ -20,6 +20,7 @@ from gateway.driver.signatures import RECORD_NOT_FOUND, SignatureStore, last_anc
 from gateway.driver.slices import in_slices
 from gateway.guard.headers import vetted_headers
 from gateway.pipeline import AFFINITY_CHARACTERS, Attempt, Call, Pipeline
+from gateway.pipeline.call import Output
 from gateway.routing.router import Route
 from gateway.vertex import Outbound, Reply, Target
 
@@ -110,17 +111,36 @@ class _Shared:
         self.in_flight: WeakValueDictionary[tuple[Target, Recovery], Encoded] = WeakValueDictionary()
 
 
-class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
+class ProviderAttempt(Attempt[Output]):
+    """Its reply goes through a provider's reader, which knows the usage and the ending."""
+
+    def __init__(self, outbound: Outbound, translation: Translation) -> None:
+        self.outbound, self.adjustments = outbound, translation.plan.adjustments
+        self._translation = translation
+        self._is_read = False
+
+    def usage(self) -> Usage | None:
+        return self._translation.usage()
+
+    def has_ended(self) -> bool:
+        return self._is_read
+
+    def tally(self) -> Tally:
+        return self._translation.reader.output.tally
+
+    def ending(self) -> Ending:
+        return self._translation.ending()
+
+
+class TranslatedAttempt(ProviderAttempt[list[ChoiceEvent]]):
     def __init__(
         self, translator: Translator, outbound: Outbound, translation: Translation, kept_body: Json | None
     ) -> None:
-        self.outbound = outbound
-        self.adjustments, self.guarantees = translation.plan.adjustments, translation.plan.tooling.guarantees
+        super().__init__(outbound, translation)
+        self.guarantees = translation.plan.tooling.guarantees
         self.is_continuation = False
         self._translator = translator
-        self._translation = translation
         self._kept_body = kept_body
-        self._is_read = False
 
     async def read(self, reply: Reply) -> AsyncGenerator[list[ChoiceEvent]]:
         translation = self._translation
@@ -146,18 +166,6 @@ class TranslatedAttempt(Attempt[list[ChoiceEvent]]):
 
     async def cut_short(self) -> list[ChoiceEvent]:
         return await self._remembered(self._translation.cut_short())
-
-    def usage(self) -> Usage | None:
-        return self._translation.usage()
-
-    def has_ended(self) -> bool:
-        return self._is_read
-
-    def tally(self) -> Tally:
-        return self._translation.reader.output.tally
-
-    def ending(self) -> Ending:
-        return self._translation.ending()
 
     def recover(self, message: str) -> Recovery | None:
         if self.is_continuation:

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from adapters.core import BAD_OUTPUT, ApiError, Usage, bad_reply, invalid
-from adapters.core.ending import Ending
-from adapters.core.usage import Tally
 from adapters.images import codec, drawing
 from adapters.images.outcome import read_outcome
 from adapters.images.reply import Drawn
@@ -19,9 +17,9 @@ from adapters.providers.translation import Translation, encode
 from gateway.apis.images.codecs import Base64Decoder, CodecQueue
 from gateway.apis.images.sources import load_sources
 from gateway.context import RequestContext
-from gateway.driver.translated import Encoded
+from gateway.driver.translated import Encoded, ProviderAttempt
 from gateway.guard.headers import vetted_headers
-from gateway.pipeline import Attempt, Call, Pipeline
+from gateway.pipeline import Call, Pipeline
 from gateway.routing.router import Route
 from gateway.vertex import Reply, Target
 
@@ -87,11 +85,9 @@ class ImageCall(Call[Result]):
             raise invalid(message, "n", "request_too_large")
 
 
-class ImageAttempt(Attempt[Result]):
+class ImageAttempt(ProviderAttempt[Result]):
     def __init__(self, encoded: Encoded, checking: asyncio.Lock) -> None:
-        self.outbound, self.adjustments = encoded, encoded.plan.adjustments
-        self._translation = Translation(encoded.plan)
-        self._is_read = False
+        super().__init__(encoded, Translation(encoded.plan))
         self._checking = checking
 
     async def read(self, reply: Reply) -> AsyncGenerator[Result]:
@@ -120,18 +116,6 @@ class ImageAttempt(Attempt[Result]):
             images.append(Drawn(picture, plan.model.id, usage, notes, plan.adjustments))
             notes, usage = {}, Usage()
         yield outcome.refusal or images
-
-    def usage(self) -> Usage | None:
-        return self._translation.usage()
-
-    def has_ended(self) -> bool:
-        return self._is_read
-
-    def tally(self) -> Tally:
-        return self._translation.reader.output.tally
-
-    def ending(self) -> Ending:
-        return self._translation.ending()
 
     def recover(self, message: str) -> Recovery | None:
         plan = self._translation.plan
