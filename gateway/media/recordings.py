@@ -13,10 +13,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
-from weakref import WeakValueDictionary
 
 from adapters.audio.timeline import Span
 from adapters.core import ApiError, Json, invalid, loads, write_text
+from gateway.concurrency.queues import CallerQueues
 from gateway.context import Hold
 from gateway.media.children import start_child
 
@@ -58,13 +58,13 @@ class Cutters:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(2 * AT_ONCE, "recordings")
         self._places = {is_small: asyncio.Semaphore(AT_ONCE) for is_small in (True, False)}
-        self._callers: WeakValueDictionary[tuple[str, bool], asyncio.Lock] = WeakValueDictionary()
+        self._callers = {is_small: CallerQueues() for is_small in (True, False)}
 
     @asynccontextmanager
     async def turn(self, caller: str, size: int) -> AsyncIterator[None]:
         """A caller has one place at a time, so its queue is not another's."""
         is_small = size < SMALL_BYTES
-        async with self._callers.setdefault((caller, is_small), asyncio.Lock()), self._places[is_small]:
+        async with self._callers[is_small].turn(caller), self._places[is_small]:
             yield
 
     async def cut(self, param: str, audio: bytes | str, piece_seconds: float, hold: Hold) -> Recording:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from adapters.core import ApiError
 from gateway.apis.batches.records import Batch, BatchRecords, cancel_key
 from gateway.billing.budgets import SPENT
+from gateway.concurrency.queues import CallerQueues
 from gateway.context import RequestContext
 from gateway.files import Files
-from gateway.guard.queues import CallerQueues
 from gateway.http import Endpoint
 from gateway.http.lifecycle import Lifecycle
 from gateway.routing.router import Router

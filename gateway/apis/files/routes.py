@@ -12,9 +12,9 @@ from adapters.core.media_types import UNKNOWN
 from adapters.fronts.dialects import ANTHROPIC
 from gateway.apis.files.shapes import FileObject, FilesQuery, UploadForm, for_anthropic, for_openai
 from gateway.apis.files.upload import UploadReader
+from gateway.concurrency.queues import CallerQueues
 from gateway.files import File, Files
 from gateway.files.blobs import WORKING_BYTES
-from gateway.guard.queues import CallerQueues
 from gateway.http import Current, Download, Endpoint, Request, Response, json_response
 from gateway.http.shapes import Deleted, Page
 

@@ -8,11 +8,11 @@ from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from adapters.images.codec import BadImage, Picture
 from adapters.images.reply import Parts, pieces_of
 from adapters.interactions.blobs import base64_digits
+from gateway.concurrency.queues import CallerQueues
 from gateway.context import RequestContext
 from gateway.guard.load import Load
 from gateway.media.children import start_child
@@ -32,8 +32,7 @@ class CodecQueue:
     def __init__(self, load: Load) -> None:
         self._load = load
         self._free = asyncio.Lock()
-        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        """By caller."""
+        self._queues = CallerQueues()
         # Its own, as work goes on after its request is cancelled, and must still count against the bound.
         self._thread = ThreadPoolExecutor(1, "images")
 
@@ -41,7 +40,7 @@ class CodecQueue:
         """The work takes `size` bytes of memory. If it takes none it is quick, and need not queue."""
         if not size:
             return await asyncio.to_thread(work)
-        async with self._queues.setdefault(context.caller.name, asyncio.Lock()), self._free:
+        async with self._queues.turn(context.caller.name), self._free:
             self._load.hold(context, size)
             try:
                 placed = partial(_in_process, work) if size > LARGE_WORK else work

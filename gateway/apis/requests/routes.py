@@ -13,7 +13,7 @@ from gateway.apis.requests import shapes
 from gateway.apis.requests.query import RequestsQuery, cursor
 from gateway.auth.callers import ANONYMOUS, LOCAL
 from gateway.auth.keys import Keyring
-from gateway.guard.queues import CallerQueues
+from gateway.concurrency.queues import CallerQueues
 from gateway.history import sealing
 from gateway.history.archive import OPERATION, History
 from gateway.history.captures import MAX_MINUTES, Captures

@@ -21,7 +21,7 @@ from gateway.auth.keys import Keyring
 from gateway.billing.ledger import Ledger
 from gateway.billing.periods import DAY
 from gateway.billing.standings import caller_subjects, team_subjects
-from gateway.guard.queues import CallerQueues
+from gateway.concurrency.queues import CallerQueues
 from gateway.http import Current, Endpoint, JsonBytes, Request, Response, json_response
 from gateway.http.query import TypedQuery
 from gateway.http.refusals import require_operator, store_needed
