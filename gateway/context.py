@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from adapters.core import Adjustments, ApiError, Usage
 from adapters.core.ending import NO_ENDING, Ending
 from adapters.core.events import FinishReason
+from gateway.auth.allow_list import Principal
 from gateway.auth.callers import ANONYMOUS, Caller
 from gateway.routing.router import Route
 from gateway.vertex.targets import Target
@@ -85,6 +86,8 @@ class RequestContext:
     charged_elsewhere = False
     """Its usage reaches the ledger through `Ledger.charge`, so it is only logged and measured."""
 
+    principal: Principal | None = None
+    """If its caller showed a token."""
     rejected_caller: str = ""
     """The name of a key that was recognised but refused, as an expired one is."""
     bodies: Bodies | None = None

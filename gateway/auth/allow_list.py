@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -12,23 +13,35 @@ MAX_PRINCIPAL_LENGTH = 512
 MAX_NAME_PART = 128
 
 
-def match(issuer: Issuer, claims: dict[str, Any]) -> str:
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """Whom a token names. A batch keeps it, to be checked again after the token has gone."""
+
+    id: str
+    may_fit_wildcards: bool
+
+    @classmethod
+    def of(cls, issuer: Issuer, claims: dict[str, Any]) -> "Principal":
+        return cls(found := _id(issuer, claims), _is_vouched_for(issuer, found, claims))
+
+
+def match(issuer: Issuer, principal: Principal) -> str:
     """An entry that names the principal beats one with a wildcard. Otherwise the first wins. Raises a Refusal."""
-    principal, is_email = _principal(issuer, claims), issuer.principal_claim == "email"
+    is_email = issuer.principal_claim == "email"
     entries = [
         (entry.lower() if is_email else entry, name)
         for name, settings in issuer.callers.items()
         for entry in settings.allow
     ]
-    names = [name for entry, name in entries if entry == principal]
-    if not names and _is_vouched_for(issuer, principal, claims):
-        names = [name for entry, name in entries if "*" in entry and _fits(principal, entry, is_email=is_email)]
+    names = [name for entry, name in entries if entry == principal.id]
+    if not names and principal.may_fit_wildcards:
+        names = [name for entry, name in entries if "*" in entry and _fits(principal.id, entry, is_email=is_email)]
     if not names:
-        raise unauthorized(f"This token is valid, but {principal!r} is not on the gateway's allow-list.")
-    return f"{names[0]}/{_as_name(principal)}" if issuer.callers[names[0]].each_is == "caller" else names[0]
+        raise unauthorized(f"This token is valid, but {principal.id!r} is not on the gateway's allow-list.")
+    return f"{names[0]}/{_as_name(principal.id)}" if issuer.callers[names[0]].each_is == "caller" else names[0]
 
 
-def _principal(issuer: Issuer, claims: dict[str, Any]) -> str:
+def _id(issuer: Issuer, claims: dict[str, Any]) -> str:
     principal = claims.get(claim := issuer.principal_claim)
     if not (type(principal) is str and 0 < len(principal) <= MAX_PRINCIPAL_LENGTH and principal.isprintable()):
         raise unauthorized(f"This token has no usable `{claim}` claim.")

@@ -1,11 +1,14 @@
 """The callers that the settings name."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from gateway.auth.allow_list import Principal, match
 from gateway.auth.callers import Caller
 from gateway.auth.digests import digest
 from gateway.auth.record import KeyRecord
+from gateway.auth.refusal import Refusal
 from gateway.settings import Settings
 from gateway.settings.issuers import Issuer
 from gateway.settings.keys import KeySettings, TeamSettings
@@ -41,6 +44,8 @@ class Keys:
     templates: set[str] = field(init=False)
     """The names under which each principal is a caller of its own."""
     has_budgets: bool = field(init=False)
+    _allowed: set[tuple[str, Principal]] = field(init=False, default_factory=set)
+    """So that a batch does not search a long allow-list for each line."""
 
     def __post_init__(self) -> None:
         """What takes time in proportion to the keys is done here, in the thread that reads the file."""
@@ -52,6 +57,15 @@ class Keys:
         self.names = sorted(self.by_name)
         has_team_budget = any(team.budgets for team in self.teams.values())  # A stored key may be in that team.
         self.has_budgets = has_team_budget or any(caller.has_budgets for caller in self.by_name.values())
+
+    def allows(self, name: str, principal: Principal) -> bool:
+        """Whether a token for the principal would be that caller's."""
+        if (name, principal) not in self._allowed:
+            for issuer in self.issuers.values():
+                with suppress(Refusal):
+                    if match(issuer, principal) == name:
+                        self._allowed.add((name, principal))
+        return (name, principal) in self._allowed
 
     def sharer_of(self, record: KeyRecord) -> str | None:
         """The key here that has one of a stored key's digests."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from adapters.core import ApiError
+from gateway.auth.allow_list import Principal
 from gateway.auth.callers import LOCAL, Caller
 from gateway.auth.digests import digest
 from gateway.auth.file_keys import Keys
@@ -33,6 +34,7 @@ class Identity(NamedTuple):
     caller: Caller
     is_ambient: bool = False
     """Whether a proxy added the proof, as it would to a request that any web page makes the browser send."""
+    principal: Principal | None = None
 
 
 class Keyring:
@@ -106,10 +108,12 @@ class Keyring:
             raise ApiError(401, "This API key has been given to another caller.", "invalid_api_key")
         return current
 
-    def for_batch(self, name: str) -> Caller:
-        """The caller of that name, for work that has outlived its request. Raises if its key would be refused now."""
+    def for_batch(self, name: str, principal: Principal | None) -> Caller:
+        """The caller of that name, for work that has outlived its request. Raises if it would be refused now."""
         if (caller := self.find(name) if self else LOCAL) is None or caller.name != name:
             raise unauthorized("The key that made this batch is no longer valid.")
+        if principal and not self._keys.allows(name, principal):
+            raise unauthorized("Whoever made this batch is no longer on the gateway's allow-list.")
         self._check_fit(caller)
         return caller.for_batch
 
@@ -153,10 +157,11 @@ class Keyring:
         if is_from_iap or (keys.issuers and secret.startswith(b"ey") and secret.count(b".") == 2):
             tokens = self._tokens = self._tokens or _new_tokens()
             tokens.trust(keys.issuers)
-            name = tokens.check(secret, known, is_from_iap=is_from_iap, may_have_expired=may_have_expired)
-            return Identity(
-                keys.by_name.get(name) or replace(keys.by_name[name.partition("/")[0]], name=name), is_from_iap
+            name, principal, *_ = tokens.check(
+                secret, known, is_from_iap=is_from_iap, may_have_expired=may_have_expired
             )
+            caller = keys.by_name.get(name) or replace(keys.by_name[name.partition("/")[0]], name=name)
+            return Identity(caller, is_from_iap, principal)
         if (stored := self.stored) and stored.is_stale:
             message = "This API key cannot be checked while the gateway's store is down."
             refusal = undecided(message, "store_unavailable", stored.catch_up)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jwt
 from cachetools import LRUCache
 
-from gateway.auth.allow_list import match
+from gateway.auth.allow_list import Principal, match
 from gateway.auth.refusal import Refusal, unauthorized, undecided
 from gateway.auth.signing_keys import KeySource, SigningKeys
 from gateway.settings.issuers import Issuer
@@ -25,6 +25,7 @@ _PROBLEMS = {
 
 class Verified(NamedTuple):
     caller: str
+    principal: Principal
     expires: float
     signer: SigningKeys
     keys: list[jwt.PyJWK]
@@ -52,14 +53,14 @@ class Tokens:
         for signer in self._signers.values():
             signer.close()
 
-    def check(self, token: bytes, digest: str, *, is_from_iap: bool, may_have_expired: bool) -> str:
-        """Gives the name of its caller. Raises a Refusal, which never quotes the token."""
+    def check(self, token: bytes, digest: str, *, is_from_iap: bool, may_have_expired: bool) -> Verified:
+        """Raises a Refusal, which never quotes the token."""
         verified = self._verified.get((digest, is_from_iap))
         if verified is None or verified.keys is not verified.signer.keys:
             verified = self._verified[digest, is_from_iap] = self._verify(token, is_from_iap=is_from_iap)
         if verified.expires + SKEW_SECONDS <= time.time() and not may_have_expired:
             raise unauthorized("This token has expired.", caller=verified.caller)
-        return verified.caller
+        return verified
 
     def _verify(self, token: bytes, *, is_from_iap: bool) -> Verified:
         if len(token) > MAX_TOKEN_BYTES:
@@ -108,4 +109,5 @@ class Tokens:
             raise unauthorized(problem, catch_up=signer.refetch if is_by_other_key else None) from None
         if type(claims["exp"]) not in (int, float) or not -math.inf < claims["exp"] < math.inf:
             raise unauthorized("This token's `exp` claim is not a time.")
-        return Verified(match(issuer, claims), claims["exp"], signer, signer.keys)
+        principal = Principal.of(issuer, claims)
+        return Verified(match(issuer, principal), principal, claims["exp"], signer, signer.keys)

@@ -106,7 +106,7 @@ class Lifecycle:
 
     def _authenticate(self, request: Request) -> None:
         if self.keyring:
-            caller, is_ambient = self.keyring.identify(request.headers)
+            caller, is_ambient, request.principal = self.keyring.identify(request.headers)
             if is_ambient:
                 refuse_foreign_pages(request.headers, self.settings)
             request.caller = caller

@@ -21,7 +21,7 @@ def recheck(keyring: Keyring, context: RequestContext) -> None:
     if not (context.has_client and keyring):
         return
     if context.is_background:
-        caller = keyring.for_batch(context.caller.name)
+        caller = keyring.for_batch(context.caller.name, context.principal)
     else:
         caller = keyring.renew(context.caller, context.headers)
     if context.route and not context.charged_elsewhere and caller.settings.models != context.caller.settings.models:

@@ -17,8 +17,10 @@ from gateway.settings import SetupError, Source
 from tests.access.test_keys import reload_failed, rewrite, status
 from tests.history.support import record_of
 from tests.spend.support import code, key, keys, usage
+from tests.support.batches import client_for, lines
 from tests.support.issuer import AUDIENCE, private_key, running_issuer
 from tests.support.servers import GEMINI, wait_until
+from tests.support.tasks import QUICK
 
 
 @pytest.fixture
@@ -258,6 +260,27 @@ def test_the_allow_list_reloads_and_its_removal_opens_nothing(serve, issuer):
     wait_until(lambda: not reload_failed(served))
     assert status(served, bob) == 401
     assert status(serve(issuers={}), bob) == 401
+
+
+@pytest.mark.parametrize("each_is", ["caller", "same_caller"])
+@pytest.mark.parametrize("fault", [{"stall": 0.1}, {"status": 429}], ids=["running", "queued"])
+def test_a_batch_waits_while_its_maker_is_off_the_allow_list(serve, vertex, issuer, each_is, fault):
+    def allowing(*names):
+        return trusting(issuer, app={"allow": [*names], "each_is": each_is})
+
+    served, token = serve(issuers=allowing("a*", "bob"), tasks=QUICK, batches={"concurrency": 2}), issuer.token()
+    ann, bob = client_for(served, token), client_for(served, issuer.token(sub="bob"))
+    vertex.script({"contains": "Ann's", "times": None} | fault)
+    made = ann.start(lines(100, "Ann's"))
+    wait_until(lambda: vertex.stats()["requests"])
+    rewrite(served.file, issuers=allowing("bob"))
+    files = [each for each in served.file.parent.glob("store.db*") if each.is_file()]
+    wait_until(lambda: any(b'"waiting_for":"invalid_api_key"' in each.read_bytes() for each in files))
+    vertex.reset()
+    assert bob.ended(bob.start(lines(3))).request_counts.completed == vertex.stats()["requests"] == 3
+    rewrite(served.file, issuers=allowing("ann"))
+    wait_until(lambda: status(served, token) == 200)
+    assert ann.ended(made).request_counts.completed == 100
 
 
 @pytest.mark.parametrize(

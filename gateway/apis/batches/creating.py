@@ -26,6 +26,7 @@ def draft(batches: Batches, request: Request, name: FormatName, endpoint: str, w
     batch = Batch(batch_id, request.caller.name, name, endpoint, window, now, now + seconds, output_seconds)
     batch.headers = {each: value[:MAX_HEADER] for each in _KEPT_HEADERS if (value := request.header(each))}
     batch.user = request.user if request.caller.tracks_users else ""
+    batch.principal = request.principal
     return batch
 
 

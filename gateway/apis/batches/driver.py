@@ -93,7 +93,7 @@ class BatchDriver:
 
     async def _run(self, batch: Batch, results: Results) -> None:
         """Raises whatever stops it early."""
-        caller = self._lifecycle.keyring.for_batch(batch.caller)
+        caller = self._lifecycle.keyring.for_batch(batch.caller, batch.principal)
         own = self._runs_of[caller.name]
         if own >= MOST_PER_CALLER or len(self._runs) >= (MOST_RUNS / 2 if own else MOST_RUNS):
             raise ApiError(503, "Other batches are running.", QUEUED)

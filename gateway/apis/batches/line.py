@@ -27,7 +27,7 @@ class Line(Request):
         headers = [(name.encode(), value.encode("latin-1")) for name, value in batch.headers.items()]
         scope = {"type": "http", "headers": headers, "query_string": b""}
         super().__init__(self._endpoint, scope, _no_message, self._lifecycle.load, self._lifecycle.limiter)
-        self.user, self.reply_headers["x-gateway-task"] = batch.user, batch.id
+        self.user, self.principal, self.reply_headers["x-gateway-task"] = batch.user, batch.principal, batch.id
         self._batch, self._raw, self._reply = batch, raw, list[bytes]()
 
     @classmethod

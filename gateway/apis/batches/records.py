@@ -9,6 +9,7 @@ import orjson
 
 from adapters.batches.formats import FORMATS, Format, FormatName
 from adapters.core import ApiError, Json, Usage
+from gateway.auth.allow_list import Principal
 from gateway.billing.periods import DAY
 from gateway.files import Blob
 from gateway.files.quota import Holding
@@ -66,6 +67,8 @@ class Batch:
     headers: dict[str, str] = field(default_factory=dict)
     """Those of the request that made it, which each line gets too."""
     user: str = ""
+    principal: Principal | None = None
+    """If it was made with a token."""
 
     input: Blob | None = None
     """Its own copy, so that the caller may delete the file. None if that was not valid."""
@@ -231,10 +234,13 @@ def _unfinished_key(caller: str) -> str:
     return f"batches-unfinished:{caller}"
 
 
+_PARTS = {"principal": Principal, "input": Blob, "totals": Totals, "spool_key": Blob}
+
+
 def _decode(raw: bytes) -> Batch:
     version, _, written = raw.partition(b" ")
     if int(version) != FORMAT:
         raise ApiError(503, "This batch was stored by a newer version of the gateway.", "unknown_batch_format")
     fields = orjson.loads(written)
-    blobs = {name: fields[name] and Blob(**fields[name]) for name in ("input", "spool_key")}
-    return Batch(**fields | blobs | {"totals": Totals(**fields["totals"])}, _stored=raw)
+    parts = {name: kind(**fields[name]) for name, kind in _PARTS.items() if fields.get(name)}
+    return Batch(**fields | parts, _stored=raw)

@@ -119,7 +119,7 @@ class BatchRun:
         patience = Patience(window.successes)
         while not (self._stopped_at or self._lifecycle.load.is_draining):
             line = self._workers[task] = Line(self._batches, batch, raw)
-            line.caller = self._caller = self._lifecycle.keyring.for_batch(batch.caller)
+            line.caller = self._caller = self._lifecycle.keyring.for_batch(batch.caller, batch.principal)
             written, error = await line.run(), line.error
             if line.total:
                 batch.totals.add(line.total.usage, line.total.cost)
