@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 _THREADS = ThreadPoolExecutor(4, thread_name_prefix="files")
 """Not the loop's own, where a slow disk would hold up the lookup of Vertex's address."""
+RESERVE_BYTES, RESERVE_SHARE = 1024**3, 1 / 20
+"""The smaller is left free on a folder's disk, where the SQLite store may be too."""
 log = logging.getLogger(__name__)
 
 
@@ -84,6 +86,13 @@ class Folder(Place):
         await _in_thread(lambda: folder.mkdir(0o700))
         yield
         await _in_thread(lambda: _flush(*folder.iterdir(), folder, self._path))
+
+    async def put(self, name: str, number: int, data: bytes) -> None:
+        disk = await _in_thread(lambda: shutil.disk_usage(self._path))
+        if disk.free - len(data) < min(RESERVE_BYTES, RESERVE_SHARE * disk.total):
+            log.warning("The disk for files (files.url) has only %d MB free, so it takes no more.", disk.free >> 20)
+            raise unavailable("its disk is nearly full")
+        await super().put(name, number, data)
 
     async def copy(self, source: str, name: str, number: int) -> None:
         try:

@@ -2,9 +2,11 @@
 
 import gzip
 import os
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import anthropic
@@ -242,3 +244,17 @@ def test_a_killed_gateway_keeps_its_files(spawn, serve):
     second = serve(store=f"sqlite:///{first.file.with_name('store.db')}")
     assert listed(second) == [file_id]
     assert second.http.get(f"/v1/files/{file_id}/content").content == PDF
+
+
+@pytest.mark.parametrize(("total_mb", "reserve_mb"), [(500_000, 1024), (200, 10)])
+def test_uploads_leave_room_on_the_disk_for_the_store(served, monkeypatch, total_mb, reserve_mb):
+    def disk_usage(folder):
+        used = sum(each.stat().st_size for each in folder.glob("*/*"))
+        return SimpleNamespace(total=total_mb * MB, free=(reserve_mb + 7) * MB - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    first, refused = uploaded(served, bytes(4 * MB)), upload(served, bytes(4 * MB), caller="bob")
+    assert (refusal(refused), "disk is nearly full" in refused.text) == ((503, "files_unavailable"), True)
+    assert len(blobs_in(folder_of(served))) == 1
+    served.http.delete(f"/v1/files/{first}", headers=key("ann"))
+    assert upload(served, bytes(4 * MB), caller="bob").status_code == 200
