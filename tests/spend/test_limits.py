@@ -1,3 +1,4 @@
+import asyncio
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -187,11 +188,12 @@ def test_with_the_store_down_only_limited_keys_are_refused_and_no_usage_is_lost(
 
 def test_a_request_waits_for_one_batch_with_limits_and_none_without(serve, monkeypatch):
     most = {"requests_per_minute": 9, "tokens_per_minute": 9999, "concurrency": 2, "daily_budget_usd": 5}
-    served = serve(keys=keys(ann=most))
+    served = serve(keys=keys(ann=most), tasks={"poll_seconds": 0.001})
     batch, awaited = served.parts.store.batch, []
 
     def spy(*operations, expect=None):
-        if expect is None:  # The background writes all expect a receipt.
+        is_for_request = asyncio.current_task().get_name().startswith(("Task-", "budgets"))  # Upkeep has other names.
+        if is_for_request and expect is None:  # The background writes all expect a receipt.
             awaited.append(operations)
         return batch(*operations, expect=expect)
 
