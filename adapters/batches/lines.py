@@ -1,6 +1,7 @@
 """A JSON Lines file, cut into lines as it arrives."""
 
 import codecs
+import io
 from collections.abc import Iterator
 
 from adapters.core import invalid
@@ -19,11 +20,10 @@ class LineSplitter:
         self._size = 0
 
     def feed(self, chunk: bytes) -> Iterator[tuple[int, bytes]]:
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            self._add(end)
-            yield from self.close()
-        self._add(rest)
+        for piece in io.BytesIO(chunk):  # It finds the end of a long line far sooner than `split`.
+            self._add(piece.removesuffix(b"\n"))
+            if piece.endswith(b"\n"):
+                yield from self.close()
 
     def close(self) -> Iterator[tuple[int, bytes]]:
         """Ends the line that is being read."""

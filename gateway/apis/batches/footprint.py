@@ -19,7 +19,7 @@ _NAMED_FILE = re.compile(rb'"(%b)"' % FILE_ID.encode())
 async def foreseen_bytes(batches: Batches, batch: Batch, raw: bytes) -> int:
     """Those of the uploaded files that it names, and of the images or vectors that it asks for."""
     size, kind = 0, batches.endpoints[batch.endpoint].batches
-    if ids := _NAMED_FILE.findall(raw)[:MOST_FILES]:
+    if b"file-" in raw and (ids := _NAMED_FILE.findall(raw)[:MOST_FILES]):  # The first test is much quicker.
         size += sum(file.blob.size for file in await batches.files.find(batch.caller, [*map(bytes.decode, ids)]))
     if kind != "chat":
         with Line.reader(batches, batch) as reader:
