@@ -23,9 +23,8 @@ def thrifty(route: Route) -> Route:
 
     Its retries are its own, so that a batch cannot use up those of other requests.
     """
-    own = [target for target in route.targets if not route.is_fallback(target)]
-    kept = [*filter(has_flex, own)] or own
-    tiers = [some for tier in route.tiers if (some := [entry for entry in tier if entry[0] in kept])]
+    own = route.without_fallbacks()
+    tiers = own.only(has_flex).tiers or own.tiers
     unhurried = {"hedge": False, "first_output_seconds": None, "priority_after_seconds": None}
     return replace(route, tiers=tiers, alias=route.alias.model_copy(update=unhurried), budget=RetryBudget())
 

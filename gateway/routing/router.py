@@ -3,7 +3,7 @@
 import hashlib
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -67,6 +67,14 @@ class Route:
 
     def is_fallback(self, target: Target) -> bool:
         return target.model.id != self.model.id
+
+    def only(self, allows: Callable[[Target], bool]) -> "Route":
+        """With only those targets, which may be none."""
+        tiers = [[entry for entry in tier if allows(entry[0])] for tier in self.tiers]
+        return replace(self, tiers=[*filter(None, tiers)])
+
+    def without_fallbacks(self) -> "Route":
+        return self.only(lambda target: not self.is_fallback(target))
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -185,14 +193,13 @@ class Router:
 
     def _confined(self, route: Route, place: str, param: str) -> Route:
         """The route, with only its targets in that location or its regions."""
-        tiers = [[entry for entry in tier if protection.is_within(entry[0].location, place)] for tier in route.tiers]
-        tiers = [tier for tier in tiers if tier]
-        if not any(tier[0][0].model.id == route.model.id for tier in tiers):
-            if route.alias.targets or self.locations:
-                message = f"'{param}' asks for {place!r}, where this gateway is not set up to call {route.model.id}."
-                raise invalid(message, param, "location_not_allowed")
-            tiers = self.placed(route.model, self.project, place).tiers
-        return replace(route, tiers=tiers)
+        confined = route.only(lambda target: protection.is_within(target.location, place))
+        if not all(map(route.is_fallback, confined.targets)):
+            return confined
+        if route.alias.targets or self.locations:
+            message = f"'{param}' asks for {place!r}, where this gateway is not set up to call {route.model.id}."
+            raise invalid(message, param, "location_not_allowed")
+        return replace(route, tiers=self.placed(route.model, self.project, place).tiers)
 
     def _make_pinned(self, typed: str, project: str, location: str) -> Route:
         route = self.placed(model := self.catalog.find(typed), project, location)

@@ -8,7 +8,7 @@ from adapters.catalog import Model, Profile, plain_name
 from adapters.core import ApiError, Json, invalid, protection
 from adapters.interactions.protocol import GLOBAL, LOCATIONS, is_deferred
 from gateway.apis.interactions.records import TaskRecord
-from gateway.routing.router import MAX_NAME_LENGTH, Route, Router, Tier
+from gateway.routing.router import MAX_NAME_LENGTH, Route, Router
 from gateway.settings.routing import Alias
 from gateway.vertex import Target
 
@@ -32,27 +32,26 @@ def route_for(router: Router, name: str, *, is_agent: bool) -> Route:
         raise invalid(f"{route.name} ranks documents. Call it at /v1/rerank.", "model", "unsupported_model")
     if model.upstream != "gemini":
         raise invalid(f"Interactions serves only Google's models, not {route.name}.", "model", "unsupported_model")
-    return replace(route, model=model, tiers=_keep(route.tiers, lambda target: not route.is_fallback(target)))
+    return replace(route.without_fallbacks(), model=model)
 
 
 def place(router: Router, route: Route, body: Json, previous: TaskRecord | None) -> Route:
     """The route, with only the targets where this body may run. A field that asks for a location is removed."""
     asked = [*filter(None, map(protection.take_location, (body, dict(route.defaults))))]
-    tiers = route.tiers
     if not route.alias.targets:
         project, location = previous.home if previous else (router.project, asked[0][0] if asked else GLOBAL)
         locations = router.locations or [location]
         if route.model.profile.kind == "agent" and not route.model.entry:  # Its owner most likely made it there.
             locations = sorted(locations, key=lambda each: each != GLOBAL)
-        tiers = [router.placed(route.model, project, each).tiers[0] for each in locations]
+        route = replace(route, tiers=[router.placed(route.model, project, each).tiers[0] for each in locations])
     for allows, rule, param in _rules(route, body, asked, previous):
-        if not (allowed := _keep(tiers, allows)):
-            where = ", ".join(dict.fromkeys(target.location for tier in tiers for target, _ in tier))
+        if not (allowed := route.only(allows)).tiers:
+            where = ", ".join(dict.fromkeys(target.location for target in route.targets))
             setting = "its `targets`" if route.alias.targets else "GOOGLE_CLOUD_LOCATION"
             advice = "" if asked else f" See {setting}."
             raise invalid(f"{rule}, and {route.name} is limited to {where}.{advice}", param, "location_not_allowed")
-        tiers = allowed
-    return replace(route, tiers=tiers)
+        route = allowed
+    return route
 
 
 def route_of(router: Router, record: TaskRecord) -> Route:
@@ -83,10 +82,6 @@ def _rules(route: Route, body: Json, asked: list[tuple[str, str]], previous: Tas
 
 def _only_in(locations: tuple[str, ...], subject: str, param: str | None = None) -> Rule:
     return (lambda target: target.location in locations), f"{subject} only in {', '.join(locations)}", param
-
-
-def _keep(tiers: list[Tier], allows: Callable[[Target], bool]) -> list[Tier]:
-    return [kept for tier in tiers if (kept := [entry for entry in tier if allows(entry[0])])]
 
 
 def _unlisted(name: str) -> Model:

@@ -1,6 +1,7 @@
 """A message's input tokens, as its model counts them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 from adapters.core import ApiError, Json, bad_reply, dumps, read_payloads, validate
@@ -25,11 +26,11 @@ from gateway.vertex import Outbound, Target
 
 async def count_tokens(driver: Driver, context: RequestContext, route: Route, body: Json) -> bytes:
     pipeline, profile = driver.pipeline, route.model.profile
-    tiers = [[entry for entry in tier if _can_count(route, entry[0])] for tier in route.tiers]
-    if not any(tiers):
+    counting = route.only(partial(_can_count, route))
+    if not counting.tiers:
         reason = f"Vertex AI counts this model's tokens only in {', '.join(profile.counting_locations or ())}"
         return await _estimated(pipeline, context, route, _tokens_in(body, route), reason)
-    route = replace(route, tiers=[tier for tier in tiers if tier])
+    route = counting
     if route.model.upstream == "claude":
         passed = AnthropicCall(context, body, counts=True, pipeline=pipeline, route=route)
         try:

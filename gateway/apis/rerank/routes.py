@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from adapters.catalog import Model
@@ -17,7 +17,7 @@ from gateway.context import RequestContext
 from gateway.http import Current, Endpoint, JsonBytes, Request, Response
 from gateway.pipeline import Pipeline, Work
 from gateway.pipeline.prepaid import prepaid
-from gateway.routing.router import Route, Router, model_name
+from gateway.routing.router import Router, model_name
 
 CALLS_AT_ONCE = 4
 
@@ -67,7 +67,7 @@ class RerankApi:
         if context.is_dry_run and not calls:
             raise invalid("No document has any text, so this request is answered without a call.", "documents")
         if len(calls) > 1:
-            route = _without_fallbacks(route)
+            route = route.without_fallbacks()  # One model's scores cannot be merged with another's.
             context.notes.append(f"This is the first of {len(calls)} calls, whose scores are merged.")
         if request.get("top_n"):
             emulated["top_n"] = "Google ranks and bills every document, and the gateway keeps the best"
@@ -110,8 +110,3 @@ class RerankApi:
             await self.pipeline.load.take_turn(context)
             documents.add(index, document)
         return documents
-
-
-def _without_fallbacks(route: Route) -> Route:
-    """One model's scores cannot be merged with another's."""
-    return replace(route, tiers=[tier for tier in route.tiers if not route.is_fallback(tier[0][0])])
