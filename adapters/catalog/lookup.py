@@ -61,6 +61,11 @@ class Model:
         return f"publishers/{'anthropic' if self.upstream == 'claude' else 'google'}/models/{self.id}"
 
 
+@dataclass(eq=False)
+class UnknownModel(ApiError):
+    name: str = ""
+
+
 def unknown_model(name: str, kind: Purpose | None = None) -> ApiError:
     """Its advice is for the `kind` of model that is needed, or for the likeliest kinds if that is not known."""
     kinds = (kind,) if kind else _LIKELY_PURPOSES
@@ -69,7 +74,7 @@ def unknown_model(name: str, kind: Purpose | None = None) -> ApiError:
     )
     advice = examples and f"To serve it, add an alias to the settings file. {examples}"
     message = f"The model {name} is not a Vertex AI model. {advice}GET /v1/models lists what is served."
-    return ApiError(404, message, "model_not_found", "model")
+    return UnknownModel(404, message, "model_not_found", "model", name=name)
 
 
 def plain_name(name: str) -> str:

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from adapters.catalog import Catalog, Model, plain_name, unknown_model
+from adapters.catalog import Catalog, Model, UnknownModel, plain_name, unknown_model
 from adapters.catalog.profile import Purpose
 from adapters.core import ApiError, Json, invalid, protection
 from gateway.routing.aliases import (
@@ -152,10 +152,8 @@ class Router:
         name = name[:MAX_NAME_LENGTH]
         try:
             return self._route(name)
-        except ApiError as error:
-            if error.code == "model_not_found":
-                raise unknown_model(plain_name(name), kind) from None
-            raise
+        except UnknownModel:
+            raise unknown_model(plain_name(name), kind) from None
 
     def pinned(self, name: str, project: str, location: str) -> Route:
         """The one target that a native path names. Of the settings for models, only its own protections apply."""

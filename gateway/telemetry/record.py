@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from adapters.catalog import UnknownModel
 from adapters.core import Json
 from gateway.auth.callers import ANONYMOUS
 from gateway.context import AttemptNote, RequestContext
@@ -14,8 +15,7 @@ from gateway.telemetry.outcome import code_of, is_waited_out, status_of
 MAX_FAILURES = 10
 MAX_ATTEMPTS = 50
 _RESPONSE_ID = re.compile(r"[\w.:/|+=-]{1,128}", re.ASCII)
-_UNKNOWN_MODEL = re.compile(r"The model ([\w.:/@-]{1,100}) is not a Vertex AI model\.", re.ASCII)
-"""The catalogue's refusal, on any route, of what looks like a model's name."""
+_MODEL_NAME = re.compile(r"[\w.:/@-]{1,100}", re.ASCII)
 _REASON = re.compile(r"[A-Za-z_]{1,48}")
 
 
@@ -55,8 +55,8 @@ def _add_course(record: Json, context: RequestContext) -> None:
             record["param"] = param
     if context.route:
         record["model"] = context.route.name
-    elif error and error.code == "model_not_found" and (unknown := _UNKNOWN_MODEL.match(error.message)):
-        record["model"] = unknown[1]
+    elif isinstance(error, UnknownModel) and _MODEL_NAME.fullmatch(error.name):
+        record["model"] = error.name
     if target := context.target:
         record["served_model"] = target.model.id
         record["location"] = target.location
