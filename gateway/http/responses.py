@@ -89,10 +89,13 @@ class EventStream(Download):
             return self._write_large(request, send, chunk)
         return send({"type": "http.response.body", "body": escape_line_breaks(chunk), "more_body": more})
 
-    async def _write_large(self, request: Request, send: Send, chunk: bytes) -> None:
+    async def _begin_event(self) -> None:
         self._is_mid_event = True
         if self._beat:  # A keep-alive that is already on its way must not land inside an event.
             await asyncio.wait([self._beat])
+
+    async def _write_large(self, request: Request, send: Send, chunk: bytes) -> None:
+        await self._begin_event()
         await send_in_pieces(request, send, chunk, more=True, escape=escape_line_breaks)
         self._is_mid_event = False
 

@@ -1,6 +1,5 @@
 """A streamed reply: every image that was made, and then the error if some were not."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -23,9 +22,7 @@ class ImageStream(EventStream):
 
     async def _write(self, request: Request, send: Send, chunk: bytes, *, more: bool) -> None:
         if chunk.startswith(b"event:"):
-            self._is_mid_event = True
-            if self._beat:
-                await asyncio.wait([self._beat])
+            await self._begin_event()
         await super()._write(request, send, chunk, more=more)
         if chunk == reply.END_OF_EVENT:
             self._is_mid_event = False
