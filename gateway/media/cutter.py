@@ -44,6 +44,7 @@ _MOST_ANCHORS = 1000
 _QUIET_SECONDS = 0.3
 _LOUDNESS_STRIDE = 29
 _ADTS_SETTINGS = 0xFDC0
+_ADTS_HEADER_BYTES = 7
 _UNSIZED_WAV = 0x7FFF0000
 """Programs that stream a WAV state a size of at least this."""
 
@@ -75,7 +76,7 @@ class Source:
         self._unreadable = self._packets = 0
         self._gap_seconds = 0.0
         self._most_seconds, self._seconds, self._reached = most_seconds, 0.0, 0.0
-        self._file = _open(data)
+        self._file, self._size = _open(data), len(data)
         if not self._file.streams.audio:
             raise Refusal("invalid_audio", "The file has no sound track.")
         self.stream = cast(av.AudioStream, self._file.streams.best("audio") or self._file.streams.audio[0])
@@ -107,6 +108,8 @@ class Source:
             flaws.append(f"{self._unreadable} of its packets could not be decoded, and were left out")
         elif self._gap_seconds:  # A muted microphone, or damage.
             flaws.append(f"{self._gap_seconds:.1f} seconds of it hold no audio that can be read")
+        if (missing := self._missing_seconds()) > _GAP_SECONDS:
+            flaws.append(f"it ends {missing:.1f} seconds before the length that it states")
         return flaws
 
     def _copied(self) -> Iterator[tuple[Any, list[av.AudioFrame], float | None]]:
@@ -129,8 +132,7 @@ class Source:
 
     def _decoded(self) -> Iterator[tuple[Any, list[av.AudioFrame]]]:
         index, decode = self.stream.index, self.stream.codec_context.decode
-        # Where only the whole file has a stated length, its picture may go on after its sound.
-        for packet in self._file.demux(self.stream) if self.stream.duration else self._file.demux():
+        for packet in self._demuxed():
             if (pts := packet.pts) is not None:
                 self._reached = max(self._reached, (pts + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream is not self.stream or (packet.size and packet.stream_index != index):
@@ -144,6 +146,21 @@ class Source:
             if frames:
                 yield packet, frames
 
+    def _demuxed(self) -> Iterator[Any]:
+        formats, end = self._file.format.name.split(","), 0
+        try:
+            # Where only the whole file has a stated length, its picture may go on after its sound.
+            for packet in self._file.demux(self.stream) if self.stream.duration else self._file.demux():
+                # Only an MP4 is sure to be cut. In other formats, good recordings end with a part of a packet too.
+                if packet.is_corrupt and "mp4" in formats:
+                    raise _truncated()
+                end = (packet.pos or 0) + packet.size
+                yield packet
+        except av.InvalidDataError:
+            # A capture of a stream can stop inside a header, after the last of its audio.
+            if "aac" not in formats or self._size - end >= _ADTS_HEADER_BYTES:
+                raise
+
     def _stated_seconds(self) -> float:
         if self._file.duration_estimation_method == "bitrate":
             return 0
@@ -151,12 +168,15 @@ class Source:
             return self.stream.duration * float(self.stream.time_base)
         return (self._file.duration or 0) / av.time_base
 
+    def _missing_seconds(self) -> float:
+        return self._stated_seconds() - max(self._reached, self._seconds)
+
     def _check_length(self, seconds: float) -> None:
         if seconds > self._most_seconds:
             raise _too_long(f"longer than {self._most_seconds / 3600:g} hours")
 
     def _check_whole(self) -> None:
-        if max(self._reached, self._seconds) < 0.99 * self._stated_seconds() - _GAP_SECONDS:
+        if self._missing_seconds() > self._stated_seconds() / 100 + _GAP_SECONDS:
             raise _truncated()
         if self._unreadable > 2 + self._packets / 20:
             raise Refusal("invalid_audio", "The file is damaged: much of its audio cannot be decoded.")
