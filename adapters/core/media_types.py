@@ -19,7 +19,7 @@ _SIGNATURES = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"RIFF....WEBP",
-    "image/heic": rb"....ftyphei[cx]",
+    "image/heic": rb"....ftyp(mif1(....){1,8})?hei[cx]",  # `mif1` is any HEIF, even AVIF. A later brand says which.
     "application/pdf": rb"%PDF-",
     "audio/wav": rb"RIFF....WAVE",
     "audio/mpeg": rb"ID3[\x02-\x04]|\xff[\xfb\xf3\xf2]",

@@ -55,7 +55,7 @@ def identify(data: bytes) -> Picture:
     """Reads only the header, so a decompression bomb costs nothing."""
     if not data:
         raise BadImage("empty")
-    mime_type = type_of_bytes(None, data[:32]) or ""
+    mime_type = type_of_bytes(None, data[:64]) or ""
     picture = Picture(data, mime_type.removeprefix("image/"))
     if picture.format == "heic":  # Gemini reads it, and Pillow does not.
         return picture

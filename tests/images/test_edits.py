@@ -26,6 +26,7 @@ from tests.support.servers import serving
 
 PNG, JPEG, WEBP = map(picture, ("png", "jpeg", "webp"))
 HEIC = b"\0\0\0\x10ftypheic\0\0\0\0" + b"\0\0\0\x18mdat" + bytes(16)
+HEIF = b"\0\0\0\x24ftypmif1\0\0\0\0mif1miafMiHBMiHEheic" + HEIC[16:]
 
 
 def by_url(served, *urls, headers=None):
@@ -38,6 +39,7 @@ def by_url(served, *urls, headers=None):
     ("given", "sent"),
     [
         ({"image": ("a.png", PNG)}, [("image/png", PNG)]),
+        ({"image": ("a.heif", HEIF)}, [("image/heic", HEIF)]),
         (
             {"image": [("a.png", JPEG, "image/png"), ("b", WEBP, "text/plain"), ("c.jpg", HEIC)]},
             [("image/jpeg", JPEG), ("image/webp", WEBP), ("image/heic", HEIC)],
@@ -68,6 +70,8 @@ BAD_FILES = {
     "webp": (WEBP[:-200], "cut short"),
     "gif": (picture("gif")[:-200], "cut short"),
     "heic": (HEIC[:-4], "cut short"),
+    "heif": (HEIF[:-4], "cut short"),
+    "avif": (HEIF.replace(b"heic", b"avif"), "not a PNG, JPEG"),
     "header": (PNG[:10], "cut short"),
     "damaged": (PNG[:300] + b"damage" + PNG[306:], "damaged"),
     "large png": (claiming(6000, 5000) + bytes(7_000_000), "at most 25 megapixels"),
