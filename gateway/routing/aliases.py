@@ -28,7 +28,12 @@ class AliasError(SetupError):
 
 
 def plain_defaults(defaults: Json) -> Json:
-    return protection.under_google(flatten(defaults))
+    return protection.under_google(_without_image_moderation(flatten(defaults)))
+
+
+def _without_image_moderation(defaults: Json) -> Json:
+    """Only the images API reads it. In any other, it would name a filter that Vertex lacks."""
+    return {name: value for name, value in defaults.items() if name != "moderation" or value not in ("auto", "low")}
 
 
 def check_targets(name: str, alias: Alias, allowed: Sequence[str]) -> None:
@@ -51,7 +56,7 @@ def check_defaults(alias: Alias, model: Model | None) -> None:
         # Chat serves these too, but in their own APIs a `response_format` is a word, such as `mp3`.
         is_word = isinstance(defaults.get("response_format"), str)
         validate(SharedOptions, defaults | {"response_format": None} if is_word else defaults)
-    protection.refuse_foreign_filters(flatten(alias.defaults))
+    protection.refuse_foreign_filters(defaults if purpose == "image" else flatten(alias.defaults))
 
 
 def check_fallbacks(name: str, model: Model | None, fallbacks: Sequence[Model]) -> None:

@@ -13,14 +13,18 @@ import httpx
 import openai
 import pytest
 
+from adapters.catalog import Catalog
+from adapters.core import ApiError
 from gateway.apis.images.codecs import CodecQueue
 from gateway.auth.callers import ANONYMOUS
 from gateway.context import RequestContext
 from gateway.doctor.facts import Seen
 from gateway.doctor.suite import cases_for
 from gateway.guard.load import Load
+from gateway.routing.aliases import check_defaults
 from gateway.settings import Source
 from gateway.settings.limits import Limits
+from gateway.settings.routing import Alias
 from tests.history.support import record_of
 from tests.images.support import (
     BANANA,
@@ -77,6 +81,7 @@ SETTINGS = {
             "defaults": {"response_format": "url", "quality": "low", "background": "transparent"},
         },
         "chatty": {"model": FLASH, "defaults": {"response_format": {"type": "text"}, "size": "512x512"}},
+        "lenient": {"model": FLASH, "defaults": {"moderation": "low", "size": "512x512"}},
         LITE: {"defaults": {"model_armor_config": ARMOR}},
     },
 }
@@ -120,6 +125,18 @@ def test_an_alias_gives_a_response_format_unless_it_is_for_chats(studio):
     assert reply["data"][0]["url"].startswith("data:image/png;base64,")
     for asked in ({"model": "sticker", "response_format": "b64_json"}, {"model": "chatty"}):
         assert decoded(generate(studio, BOSS, **asked).json()["data"][0]["b64_json"])[:2] == ("png", "512x512")
+
+
+def test_an_alias_gives_moderation_to_images_and_still_serves_chats(studio):
+    assert adjusted(generate(studio, BOSS, model="lenient")) == {"moderation"}
+    chat = {"model": "lenient", "messages": [{"role": "user", "content": "A lighthouse"}]}
+    assert studio.http.post("/v1/chat/completions", json=chat, headers=BOSS).status_code == 200
+
+
+@pytest.mark.parametrize(("model", "moderation"), [(GEMINI, "low"), (FLASH, {"model": "omni-moderation-latest"})])
+def test_any_other_default_for_moderation_is_refused(model, moderation):
+    with pytest.raises(ApiError, match="no 'moderation'"):
+        check_defaults(Alias(defaults={"moderation": moderation}), Catalog().find(model))
 
 
 def test_a_default_gives_way_where_a_jpeg_would_be_transparent(studio):

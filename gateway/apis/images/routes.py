@@ -53,7 +53,8 @@ class ImagesApi:
         route = context.route = self.router.route(model_name({"model": DEFAULT_MODEL} | body), "image")
         context.user = context.user or user_in(body)
         body = with_alias_defaults(body, route.defaults)
-        moderation = body.pop("moderation", None)  # In a chat, it names a filter that Vertex lacks.
+        # In a chat, it names a filter that Vertex lacks. So the router is not shown it, and its defaults leave it out.
+        moderation = body.pop("moderation", route.alias.defaults.get("moderation"))
         route = self.router.within(route, body)
         job = decode(body | {"moderation": moderation}, is_edit=is_edit)
         return ImageCall(job, route, context, self.pipeline, self._codecs, context.caller.labels(self.labels))
