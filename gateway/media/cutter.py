@@ -148,9 +148,10 @@ class Source:
 
     def _demuxed(self) -> Iterator[Any]:
         formats, end = self._file.format.name.split(","), 0
+        # Where only the whole file has a stated length, its picture may go on after its sound.
+        has_own_length = self.stream.duration and "asf" not in formats  # ASF gives each track the file's.
         try:
-            # Where only the whole file has a stated length, its picture may go on after its sound.
-            for packet in self._file.demux(self.stream) if self.stream.duration else self._file.demux():
+            for packet in self._file.demux(self.stream) if has_own_length else self._file.demux():
                 # Only an MP4 is sure to be cut. In other formats, good recordings end with a part of a packet too.
                 if packet.is_corrupt and "mp4" in formats:
                     raise _truncated()

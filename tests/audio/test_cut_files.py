@@ -80,3 +80,8 @@ def test_aac_that_cannot_be_read_past_its_middle_is_refused():
 @pytest.mark.parametrize("kind", ["mp3", "aac", "flac", "m4a"])
 def test_a_tag_at_the_end_is_no_cut(kind):
     assert read(recording(kind, 3, live=kind != "m4a") + ID3V1) == (pytest.approx(3, abs=0.15), [])
+
+
+@pytest.mark.parametrize("kind", ["webm", "mp4", "asf"])
+def test_a_picture_that_goes_on_after_the_sound_is_no_cut(kind):
+    assert read(recording(kind, 3, video=6)) == (pytest.approx(3, abs=0.15), [])
