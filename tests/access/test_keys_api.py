@@ -222,6 +222,38 @@ def test_the_last_operator_cannot_lock_itself_out(serve):
     assert call(served, "DELETE", "/ann", by=secret).is_success
 
 
+@pytest.mark.parametrize("edit", [{"keys": {}, "teams": {}}, {"keys": {"plain": {"digests": [digest(b"bob")]}}}])
+def test_an_operator_that_the_file_has_shut_out_does_not_count_as_another(serve, edit):
+    served = serve(keys=keys(), teams={"a": {}})
+    secret = make(served, "ann", operator=True)
+    make(served, "bob", operator=True, team="a", digests=[digest(b"bob")])
+    rewrite(served.file, **edit)
+    wait_until(lambda: status(served, "boss") == 401)
+    assert call(served, "GET", by="bob").status_code == 403
+    assert refusal(call(served, "DELETE", "/ann", by=secret)) == (409, "last_operator")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [("/bob", "/ann", (409, "last_operator")), ("/ann", "/bob", (401, "invalid_api_key"))],
+)
+def test_two_operators_cannot_both_be_revoked_at_once(serve, tmp_path, first, second, expected):
+    late, other = (serve(store=f"sqlite:///{tmp_path}/store.db", keys=keys()) for _ in range(2))
+    ann, bob = (make(late, name, operator=True) for name in ("ann", "bob"))
+    rewrite(late.file, keys={})
+    wait_until(lambda: status(late, "boss") == 401)
+    save = late.parts.stored_keys.save
+
+    async def overtaken(*arguments):
+        assert (await asyncio.to_thread(call, other, "DELETE", first, by=bob)).is_success
+        await save(*arguments)
+
+    late.parts.stored_keys.save = overtaken
+    reply = call(late, "DELETE", second, by=ann)
+    assert not reply.is_success
+    assert refusal(reply) == expected
+
+
 def test_a_revoked_name_is_taken_again_only_on_purpose(serve):
     served = serve(keys=keys())
     old = make(served, "ann")

@@ -95,14 +95,21 @@ class KeyEditor(Writer):
             raise ApiError(409, message, "digest_in_use", "name")
 
     def _check_other_operator(self, name: str) -> None:
-        named = self.keyring.keys.by_name
-        stored = (
-            each.settings for each in self.stored.records.values() if each.name != name and each.name not in named
-        )
-        others = chain((each.settings for each in named.values()), filter(None, stored))
-        if not any(each.operator and not each.has_expired for each in others):
+        stored = (each.name for each in self.stored.records.values() if each.settings and each.settings.operator)
+        if not any(other != name and self._can_manage(other) for other in chain(self.keyring.keys.by_name, stored)):
             message = "This is the last operator, so nobody could manage keys. Rotate its key, or first make another."
             raise ApiError(409, message, "last_operator", "name")
+
+    def _can_manage(self, name: str) -> bool:
+        """An edit to the file can shut a stored operator out, by taking its name, its digests or its team."""
+        keys = self.keyring.keys
+        if not (caller := self.keyring.find(name)):
+            return False
+        settings = caller.settings
+        digests = settings.digests if isinstance(settings, KeySettings) else []
+        if name not in keys.by_name and all(known in keys.callers for known in digests):
+            return False
+        return settings.operator and not settings.has_expired and bool(caller.team or not settings.team)
 
     async def _commit(
         self, action: str, name: str, edit: Edit, digests: Sequence[str] = (), team: str | None = None

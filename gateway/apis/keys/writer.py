@@ -13,7 +13,7 @@ from typing import TypeVar
 from adapters.core import ApiError, Json
 from gateway.apis.keys import changes
 from gateway.auth.keys import Keyring
-from gateway.auth.record import Record
+from gateway.auth.record import KeyRecord, Record
 from gateway.auth.stored import StoredKeys
 from gateway.context import RequestContext
 from gateway.http.refusals import require_operator
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 ATTEMPTS = 20
 CLAIM_SECONDS = 600
+OPERATORS = "operators"
+"""A change to an operator claims it, and it is every change's rival. Or two operators could revoke each other."""
 _OF_THE_CHANGE = {"revision", "updated_by"}
 
 R = TypeVar("R", bound=Record)
@@ -45,7 +47,7 @@ class Writer:
         rivals: Sequence[str] = (),
     ) -> R:
         """It starts again if another change has meanwhile claimed one of `rivals`, so that it sees that change."""
-        store, watched = self.stored.store, [_claim_key(each) for each in rivals]
+        store, watched = self.stored.store, [_claim_key(each) for each in (*rivals, OPERATORS)]
         for attempt in range(ATTEMPTS):
             unclaimed = dict(zip(watched, await store.get_many(watched), strict=True))
             await self.stored.refresh()
@@ -54,7 +56,9 @@ class Writer:
             if old and old.model_dump(exclude=_OF_THE_CHANGE) == record.model_dump(exclude=_OF_THE_CHANGE):
                 return old
             change = changes.describe(action, old, record, self.request.id)
-            writes = [changes.entry(change), *(Put(_claim_key(each), os.urandom(8), CLAIM_SECONDS) for each in claims)]
+            is_operator = isinstance(old, KeyRecord) and old.settings and old.settings.operator
+            taken = [*claims, OPERATORS] if is_operator else claims
+            writes = [changes.entry(change), *(Put(_claim_key(each), os.urandom(8), CLAIM_SECONDS) for each in taken)]
             try:
                 await self.stored.save(record, writes, unclaimed)
             except Conflict:
