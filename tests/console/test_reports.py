@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.console.support import HTML, TIME, assert_fits, box_of, expect, hold, press, refresh, saved, sign_in
+from tests.access.test_keys import rewrite
+from tests.console.support import HTML, PHONE, TIME, assert_fits, box_of, expect, hold, press, refresh, saved, sign_in
 from tests.spend.support import USER_HEADER, key, keys, usage, user
 from tests.support.servers import CLAUDE, GEMINI, gateway_process, wait_until
 from tests.support.tasks import start
@@ -238,6 +239,9 @@ def test_a_team_is_made_limited_and_deleted(visit, company):
     press(page, "Save")
     expect(page.locator("#key-changes")).to_contain_text("boss changed the team search$50.00 a month →")
     assert "the team search" in company.chat(headers=secret).json()["error"]["message"]
+    page.get_by_role("link", name="Usage").click()
+    expect(page.locator(".budget", has_text="search").locator(".meter .spent")).to_be_visible()
+    page.get_by_role("link", name="Keys").click()
 
     press(page, "Delete the team search")
     press(page, "Delete team")
@@ -245,6 +249,42 @@ def test_a_team_is_made_limited_and_deleted(visit, company):
     company.http.delete("/v1/keys/app", headers=key("boss"))
     press(page, "Delete team")
     expect(row).to_have_count(0)
+
+
+def test_the_search_finds_teams_as_it_does_keys(visit, company):
+    for number in range(101):
+        company.http.post("/v1/teams", json={"name": f"unit-{number:03}"}, headers=key("boss"))
+    page = visit(company, "/ui#keys", key="boss")
+    expect(page.locator("#teams")).to_contain_text("These are the first of 102.")
+    page.get_by_placeholder("Find a key or team").fill("UNIT-100")
+    expect(page.locator("#teams b")).to_have_text(["unit-100"])
+    page.get_by_placeholder("Find a key or team").fill("ann")
+    expect(page.locator("#teams")).to_have_text("No team matches.")
+
+
+def test_a_keys_row_says_what_its_team_means_for_it(visit, serve):
+    served = serve(keys=keys(), teams={"kept": {"requests_per_minute": 1}, "gone": {}})
+    for name, team in (("ann", "kept"), ("bob", "gone")):
+        served.http.post("/v1/keys", json={"name": name, "team": team}, headers=key("boss"))
+    rewrite(served.file, teams={"kept": {"requests_per_minute": 1}})
+    wait_until(lambda: "gone" not in served.parts.keyring.teams)
+    page = visit(served, "/ui#keys", key="boss")
+    expect(page.locator("#keys tr", has_text="ann")).to_contain_text("annin keptNo limits of its own")
+    expect(page.locator("#keys tr", has_text="bob").locator(".badge")).to_have_text("refused: no such team")
+    expect(page.locator("#teams")).to_contain_text("1 request a minute")
+
+
+def test_the_form_for_a_key_fits_a_phone_after_that_for_a_team(visit, company):
+    page = visit(company, "/ui#keys", key="boss")
+    page.set_viewport_size(PHONE)
+    press(page, "New team")
+    press(page, "Cancel")
+    press(page, "New key")
+    expect(page.locator("#key-settings .primary")).to_be_in_viewport(ratio=1)
+    expires = page.get_by_label("Expires")
+    width = box_of(expires)["width"]
+    expires.evaluate("field => field.style.width = 'max-content'")
+    assert width >= box_of(expires)["width"]
 
 
 def test_a_key_is_made_limited_rotated_and_revoked(visit, company):
@@ -269,7 +309,7 @@ def test_a_key_is_made_limited_rotated_and_revoked(visit, company):
     form.get_by_label("Dollars a month", exact=True).fill("20")
     form.get_by_label("Models").fill(f"gemini-*, {HTML}")
     form.get_by_label("Expires").fill("2999-01-01T12:30")
-    form.get_by_text("End users, labels").click()
+    form.get_by_text("End users and weight").click()
     form.get_by_label("Labels").fill("app=shop, stage=test")
     assert_fits(page, "#key-settings .primary")
     press(page, "Make key")

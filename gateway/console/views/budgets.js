@@ -23,12 +23,12 @@ function budget(standing) {
   const { caller, team, period, limit, spent, reserved, remaining, resets_at } = standing;
   const used = share(standing);
   const tone = used >= 1 ? "bad" : used >= NEARLY_SPENT ? "warn" : "accent";
-  const part = (kind, amount) => styled(h(`span.${kind}`), { width: percent(amount, limit) });
+  const part = (kind, fraction) => styled(h(`span.${kind}`), { width: percent(fraction, 1) });
   return h(
     "article.card.budget",
     h("div.heading", h("h3", caller ?? team, h("span.muted", caller ? " key" : " team")),
       badge(used >= 1 ? "Spent" : `${Math.floor(100 * used)}%`, tone)),
-    h(`div.meter.${tone}`, part("spent", spent), part("held", reserved)),
+    h(`div.meter.${tone}`, part("spent", used), part("held", limit && reserved / limit)),
     h("p.facts", [[spent, "spent"], [reserved, "held"], [remaining, "left"]].map(([amount, words]) =>
       h("span", h("b", dollars(amount)), ` ${words}`))),
     h("p.muted", `${dollars(limit)} a ${period}. It resets ${moment(resets_at)}.`),

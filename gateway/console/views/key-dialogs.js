@@ -30,13 +30,14 @@ function ask(dialog, title, send) {
 function edit(kind, item) {
   const form = $("key-settings");
   for (const part of form.querySelectorAll("[data-key-only]")) part.hidden = kind !== "key";
-  form.querySelector("details").open ||= kind === "team"; // Its labels are in there.
+  form.elements.name.closest("label").classList.toggle("whole", kind === "team");
   showKey(form, item);
   form.elements.name.readOnly = Boolean(item);
   form.querySelector(".primary").textContent = item ? "Save" : `Make ${kind}`;
   $("reuse-name").hidden = true;
   const save = () => json(pathOf(item), { method: "PATCH", body: editsIn(form, item) });
-  ask($("edit-dialog"), item ? `Edit ${item.name}` : `New ${kind}`, item ? save : () => create(kind, editsIn(form)));
+  const title = item ? `Edit the ${kind} ${item.name}` : `New ${kind}`;
+  ask($("edit-dialog"), title, item ? save : () => create(kind, editsIn(form)));
 }
 
 export function editKey(key, teams) {
@@ -70,7 +71,7 @@ export function revokeKey(key) {
 }
 
 export function deleteTeam(team) {
-  ask($("delete-team-dialog"), `Delete ${team.name}?`, () => json(pathOf(team), { method: "DELETE" }));
+  ask($("delete-team-dialog"), `Delete the team ${team.name}?`, () => json(pathOf(team), { method: "DELETE" }));
 }
 
 function showSecret({ name, key }) {

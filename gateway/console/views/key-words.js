@@ -1,13 +1,13 @@
 // A key's or a team's settings, and changes to them, in plain words.
 
 import { h } from "../shared/dom.js";
-import { count, dollars, moment, spelt } from "../shared/words.js";
+import { count, dollars, moment, several, spelt } from "../shared/words.js";
 
 const ALLOWANCES = {
   monthly_budget_usd: (amount) => `${dollars(amount)} a month`,
   daily_budget_usd: (amount) => `${dollars(amount)} a day`,
-  requests_per_minute: (most) => `${count(most)} requests a minute`,
-  tokens_per_minute: (most) => `${count(most)} tokens a minute`,
+  requests_per_minute: (most) => `${several(most, "request")} a minute`,
+  tokens_per_minute: (most) => `${several(most, "token")} a minute`,
   concurrency: (most) => `${count(most)} at once`,
 };
 const SETTINGS = {
@@ -32,7 +32,7 @@ const phrases = (settings, writers) =>
 
 export function limitsOf(settings) {
   const limits = phrases(settings, SETTINGS);
-  return limits.length ? limits : ["No limits"];
+  return limits.length ? limits : [settings.team ? "No limits of its own" : "No limits"];
 }
 
 export function describeChange({ object, by, action, name, changes }) {

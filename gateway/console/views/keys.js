@@ -40,19 +40,27 @@ export async function refresh(signal) {
     const rows = Map.groupBy(usage.data, (row) => row[field]);
     return items.map((item) => ({ ...item, spent: (rows.get(item.name) ?? []).reduce((sum, row) => sum + row.cost, 0) }));
   };
-  [keys, teams] = [withSpend(listed.items, "caller"), withSpend(named.data, "team")];
-  showKeys();
-  paint($("teams"), teams, () => (teams.length ? table(TEAM_COLUMNS, teams) : h("p.empty", "There are no teams yet.")));
+  const teamNames = new Set(named.data.map((team) => team.name));
+  // A key in the file keeps the limits of a team that has been removed, and goes on working.
+  const isTeamless = ({ source, team }) => source === "api" && team && !teamNames.has(team);
+  keys = withSpend(listed.items, "caller").map((key) => ({ ...key, isTeamless: isTeamless(key) }));
+  teams = withSpend(named.data, "team");
+  showLists();
   paint($("key-changes"), changes.data, (all) =>
     all.length ? table(CHANGE_COLUMNS, all) : h("p.empty", "No key or team has been made or changed here yet."));
   return Math.max(15, keys.length / KEYS_A_SECOND);
 }
 
-function showKeys() {
+function showLists() {
+  showList("key", keys, KEY_COLUMNS);
+  showList("team", teams, TEAM_COLUMNS);
+}
+
+function showList(kind, items, columns) {
   const wanted = $("key-search").value.trim().toLowerCase();
-  const found = keys.filter(({ name, team }) => `${name} ${team ?? ""}`.toLowerCase().includes(wanted));
-  paint($("keys"), [found.slice(0, MOST_ROWS), found.length, keys.length], ([shown]) => [
-    shown.length ? table(KEY_COLUMNS, shown) : h("p.empty", keys.length ? "No key matches." : "There are no keys yet."),
+  const found = items.filter(({ name, team }) => `${name} ${team ?? ""}`.toLowerCase().includes(wanted));
+  paint($(`${kind}s`), [found.slice(0, MOST_ROWS), found.length, items.length], ([shown]) => [
+    shown.length ? table(columns, shown) : h("p.empty", items.length ? `No ${kind} matches.` : `There are no ${kind}s yet.`),
     found.length > MOST_ROWS && h("p.empty", `These are the first of ${count(found.length)}. Search for the others.`),
   ]);
 }
@@ -85,13 +93,14 @@ const CHANGE_COLUMNS = [
   ["When", ({ at }) => h("span.muted", moment(at)), "figure.wraps"],
 ];
 
-function marks({ operator, expires, old_key_expires_at: graceEnd, hidden_by, hides_api_key }) {
+function marks({ operator, expires, old_key_expires_at: graceEnd, hidden_by, hides_api_key, isTeamless }) {
   const isPast = (time) => toDate(time) < Date.now();
   return [
     operator && badge("operator", "accent"),
     expires && (isPast(expires) ? badge("expired", "bad") : badge(`expires ${moment(expires)}`)),
     graceEnd && !isPast(graceEnd) && badge(`old key ends ${moment(graceEnd)}`, "warn"),
     hidden_by && badge(`hidden by ${hidden_by} in the settings`, "bad"),
+    isTeamless && badge("refused: no such team", "bad"),
     hides_api_key && badge("hides a stored key", "warn"),
   ];
 }
@@ -109,6 +118,6 @@ function teamActions(team) {
   return [button("Edit", () => editTeam(team), subject), button("Delete", () => deleteTeam(team), subject)];
 }
 
-$("key-search").oninput = showKeys;
+$("key-search").oninput = showLists;
 $("new-key").onclick = () => editKey(null, teams);
 $("new-team").onclick = () => editTeam(null);
