@@ -10,6 +10,7 @@ import openai
 import pytest
 
 from gateway.apis.batches import demand, driver, results, window
+from gateway.apis.batches.window import Window
 from tests.support.batches import client_for, line, lines
 from tests.support.servers import CLAUDE, GEMINI, gateway_in_thread, settings_file, wait_until
 from tests.support.tasks import QUICK, named_keys
@@ -173,6 +174,16 @@ def test_it_leaves_its_callers_other_requests_room_under_each_limit(monkeypatch,
     with ThreadPoolExecutor(2) as pool:
         replies = pool.map(lambda _: gateway.chat(headers=bearer("ann")), range(4))
         assert [reply.status_code for reply in replies] == [200] * 4
+
+
+def test_a_batch_that_waits_for_a_rate_limit_goes_on_when_that_is_lifted(serve, monkeypatch):
+    monkeypatch.setattr(Window, "note_failure", lambda *_: 3600)
+    gateway, boss = serve(keys=named_keys(boss={"operator": True})), bearer("boss")
+    made = gateway.http.post("/v1/keys", json={"name": "ann", "requests_per_minute": 2}, headers=boss)
+    client = client_for(gateway, made.json()["key"])
+    batch = client.when(client.start(lines(5)), lambda now: now.notice and now.request_counts.completed)
+    assert gateway.http.patch("/v1/keys/ann", json={"requests_per_minute": None}, headers=boss).is_success
+    assert client.ended(batch).request_counts.completed == 5
 
 
 def test_a_revoked_keys_batch_spends_no_more(serve, vertex):

@@ -119,7 +119,7 @@ class BatchRun:
         patience = Patience(window.successes)
         while not (self._stopped_at or self._lifecycle.load.is_draining):
             line = self._workers[task] = Line(self._batches, batch, raw)
-            line.caller = self._caller = self._lifecycle.keyring.for_batch(batch.caller, batch.principal)
+            line.caller = self._caller = self._current_caller()
             written, error = await line.run(), line.error
             if line.total:
                 batch.totals.add(line.total.usage, line.total.cost)
@@ -132,7 +132,7 @@ class BatchRun:
                     break
                 if patience.allows_retry(line, error, window.successes):
                     batch.waiting_for, self._workers[task] = code_of(error), None
-                    await asyncio.sleep(max(window.note_failure(line.started), error.retry_after or 0))
+                    await self._pause(line.caller, max(window.note_failure(line.started), error.retry_after or 0))
                     window.leave()
                     await window.enter()
                     continue
@@ -140,6 +140,17 @@ class BatchRun:
             self._unsaved.append((Result(position, written, error is None, is_flex), len(raw) + foreseen))
             return
         self.stop()
+
+    def _current_caller(self) -> Caller:
+        return self._lifecycle.keyring.for_batch(self._batch.caller, self._batch.principal)
+
+    async def _pause(self, caller: Caller, seconds: float) -> None:
+        """It ends early if the caller changes, as the limit that it waits for may have been raised."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, self._lifecycle.settings.tasks.poll_seconds))
+            if self._current_caller() != caller:
+                return
 
     async def _raise_if_fatal(self, line: Line, error: ApiError) -> None:
         """If no other line could do better."""
