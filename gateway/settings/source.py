@@ -149,7 +149,9 @@ def unknown_teams(values: dict[str, Any], teams: Any) -> Iterator[Mistake]:
     known = {name for name, _ in _items(teams)}
     for steps, entry in _callers(values):
         if (team := dict(_items(entry)).get("team")) is not None and str(team).strip() not in known:
-            yield Mistake((*steps, "team"), "there is no such team. Add it under `teams`")
+            yield Mistake(
+                (*steps, "team"), "there is no such team under `teams`. One made by API is only for keys made by API"
+            )
 
 
 def _shared_names(values: dict[str, Any]) -> Iterator[Mistake]:
