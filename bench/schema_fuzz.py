@@ -20,6 +20,10 @@ MODELS = {
     "embeddings": ["gemini-embedding-2", "text-embedding-005"],
     "interactions": ["gemini-3.8-flash", "gemini-omni-1.2-flash"],
     "anthropic": ["claude-opus-5-5"],
+    "images": ["gemini-3.1-flash-image"],
+    "speech": ["gemini-3.8-flash-tts"],
+    "transcriptions": ["gemini-3.5-transcribe", "gemini-3.8-flash"],
+    "rerank": ["semantic-ranker-default-005"],
 }
 """By a word in the route's path."""
 GOOGLE_VERBS = ["generateContent", "streamGenerateContent", "countTokens"]
@@ -50,12 +54,18 @@ def narrowed(document: Json) -> Json:
                 if parameter["name"] in known:
                     parameter["schema"]["enum"] = known[parameter["name"]]
             if "requestBody" in operation and "{verb}" not in path:
-                body = operation["requestBody"]["content"]["application/json"]["schema"]
-                if "$ref" in body:
-                    body = document["components"]["schemas"][body["$ref"].rpartition("/")[2]]
-                body.setdefault("properties", {})["model"] = {"type": "string", "enum": models or CHAT_MODELS}
-                body["required"] = sorted({"model", *body.get("required", ())})
+                for content in operation["requestBody"]["content"].values():
+                    name_models(document, content["schema"], models or CHAT_MODELS)
     return document
+
+
+def name_models(document: Json, body: Json, models: list[str]) -> None:
+    if "$ref" in body:
+        body = document["components"]["schemas"][body["$ref"].rpartition("/")[2]]
+        if "model" not in body["properties"]:  # Such as a key or a file.
+            return
+    body.setdefault("properties", {})["model"] = {"type": "string", "enum": models}
+    body["required"] = sorted({"model", *body.get("required", ())})
 
 
 async def fuzz(trial: Trial, program: Path) -> None:
@@ -86,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     scratch = Path(tempfile.gettempdir()) / "vertex-gateway-bench"
     parser.add_argument("--seed", type=int, default=1, help="of the generated requests")
-    parser.add_argument("--seconds", type=int, default=80, help="for which requests are generated")
+    parser.add_argument("--seconds", type=int, default=240, help="for which requests are generated")
     parser.add_argument("--phases", nargs="+", default=["coverage", "fuzzing"], help="Schemathesis's phases")
     parser.add_argument("--scratch", type=Path, default=scratch, help="where Schemathesis is installed and kept")
     options = parser.parse_args()
