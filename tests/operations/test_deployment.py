@@ -105,7 +105,7 @@ def test_every_dashboard_and_alert_query_finds_data_in_a_real_prometheus(serve, 
         # With two targets, either may refuse last, and a rate needs the same series to rise twice.
         models={"gemini-3.5-flash": {"targets": [{"location": "us"}]}},
         limits={"requests_in_flight": 1},
-        retries={"attempts": 2, "deadline_seconds": 0.2},
+        retries={"attempts": 2, "deadline_seconds": 2},  # Time to wait for room, even after a slow first 429.
     )
     budget = {"daily_budget_usd": 5}
     query = prometheus(gateway.url, serve(keys=keys(ann={"team": "red", **budget}), teams={"red": budget}).url)

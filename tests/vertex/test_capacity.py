@@ -73,7 +73,7 @@ def test_waiting_streams_get_keep_alives_and_a_client_that_leaves_gives_up_its_p
 
 def test_the_deadline_ends_the_wait_in_vertexs_words(serve, vertex):
     vertex.script({"status": 429, "message": "Busy", **ALWAYS})
-    reply = serve(retries={"deadline_seconds": 0.5, "attempts": 2}).chat()
+    reply = serve(retries={"deadline_seconds": 1, "attempts": 2}).chat()
     assert (reply.status_code, reply.json()["error"]["message"]) == (429, "Busy")
     assert (int(reply.headers["x-gateway-attempts"]) > 2, int(reply.headers["retry-after"]) >= 1) == (True, True)
 

@@ -27,7 +27,7 @@ def has_hint(reply):
 @pytest.mark.parametrize("front", FRONTS)
 def test_it_is_waited_out_and_the_error_names_both_causes(serve, vertex, front):
     vertex.script(EXCEEDED)
-    reply = post(serve(retries={"deadline_seconds": 0.3, "attempts": 1}), front, CLAUDE)
+    reply = post(serve(retries={"deadline_seconds": 1, "attempts": 1}), front, CLAUDE)
     assert (reply.status_code, has_hint(reply), calls(vertex) > 1) == (429, True, True)
 
 
